@@ -1,0 +1,1 @@
+"""Compiled arithmetic on arrays. Nothing here knows of files, flags or pe_cli."""

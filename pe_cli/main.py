@@ -1,0 +1,79 @@
+"""The `pe` command: dispatch, messages and exit codes."""
+
+import importlib
+import logging
+import os
+from typing import Any
+
+import click
+
+from pe_cli import __version__
+from pe_cli.errors import PeError
+
+COMMANDS = ("run", "generate", "inspect", "predict", "compare", "sweep", "plot")
+BLAS_THREAD_VARIABLES = (
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+class Commands(click.Group):
+    """Finds each command in its own module, and turns failures into exit codes."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"pe_cli.commands.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PeError as error:
+            message, code = str(error), error.exit_code
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message, code = str(error), 1
+        except MemoryError as error:
+            message, code = f"out of memory. {error}", 1
+        except KeyboardInterrupt:
+            message, code = "interrupted", 130
+        click.echo(f"Error: {message}", err=True)
+        ctx.exit(code)
+
+
+@click.group(
+    cls=Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+)
+@click.version_option(__version__, prog_name="pe")
+def pe() -> None:
+    """Linear policy evaluation from trajectories in HDF5.
+
+    \b
+    Examples:
+      pe generate mountain-car --out mc.h5
+      pe run --algo saga --data mc.h5
+      pe run --data my-minari-dataset --gamma 0.99
+    """
+
+
+def main() -> None:
+    # pe runs BLAS calls side by side itself, so that the bits ignore the thread count.
+    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    handler = logging.StreamHandler()
+    for package in ("pe_cli", "pe_kernels"):
+        logger = logging.getLogger(package)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    pe(prog_name="pe")

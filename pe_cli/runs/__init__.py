@@ -1,0 +1,1 @@
+"""The driver loop, scoring, run folders, sweeps and plots."""

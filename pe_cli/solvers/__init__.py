@@ -1,0 +1,1 @@
+"""The algorithms, and the problem that they solve."""
