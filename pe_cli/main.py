@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from pe_cli import __version__
+from pe_cli import __version__, signals
 from pe_cli.errors import PeError
 
 COMMANDS = ("run", "generate", "inspect", "predict", "compare", "sweep", "plot")
@@ -42,7 +42,7 @@ class Commands(click.Group):
         except MemoryError as error:
             message, code = f"out of memory. {error}", 1
         except KeyboardInterrupt:
-            message, code = "interrupted", 130
+            message, code = "interrupted", signals.exit_code()
         click.echo(f"Error: {message}", err=True)
         ctx.exit(code)
 
@@ -70,6 +70,7 @@ def pe() -> None:
 def main() -> None:
     # pe runs BLAS calls side by side itself, so that the bits ignore the thread count.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    signals.install()
     handler = logging.StreamHandler()
     for package in ("pe_cli", "pe_kernels"):
         logger = logging.getLogger(package)

@@ -1,14 +1,15 @@
-"""The decorators that compile every kernel, and the clock that times compiling."""
+"""The decorators that compile every kernel."""
 
-import time
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.extending import overload
 
-from pe_kernels import compile_clock
 from pe_kernels.cache import KernelCache
+from pe_kernels.clock import work_clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,8 +21,7 @@ INLINE_OPTIONS = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 def kernel(function: Function) -> Function:
     """Compile on first call, cache on disk and release the GIL. The caller provides all arrays."""
     dispatcher = njit(nogil=True, **OPTIONS)(function)
-    if dispatcher is not function:  # NUMBA_DISABLE_JIT hands the function back
-        dispatcher._cache = KernelCache(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
@@ -30,22 +30,29 @@ def inline(function: Function) -> Function:
     return cast(Function, njit(**INLINE_OPTIONS)(function))
 
 
-class _CompileTimer(event.Listener):
+def by_form(implementations: dict[type, Function]) -> Function:
+    """One helper, whose body is picked at compile time by the class of its first argument."""
+
+    @wraps(next(iter(implementations.values())))
+    def helper(*args: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    @wraps(helper)
+    def pick(matrix: Any, *args: Any) -> Function:
+        return implementations[matrix.instance_class]
+
+    overload(helper, jit_options=INLINE_OPTIONS)(pick)
+    return cast(Function, helper)
+
+
+class _PauseWhileCompiling(event.Listener):
     """Numba holds its compiler lock while it compiles or loads a kernel."""
 
-    def __init__(self) -> None:
-        self.waiting = 0
-        self.since = 0.0
-
     def on_start(self, _: event.Event) -> None:
-        if not self.waiting:
-            self.since = time.perf_counter()
-        self.waiting += 1
+        work_clock.pause()
 
     def on_end(self, _: event.Event) -> None:
-        self.waiting -= 1
-        if not self.waiting:
-            compile_clock.seconds += time.perf_counter() - self.since
+        work_clock.resume()
 
 
-event.register("numba:compiler_lock", _CompileTimer())
+event.register("numba:compiler_lock", _PauseWhileCompiling())

@@ -1,7 +1,8 @@
 """The three forms of a feature matrix: dense, CSR and k-hot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -46,3 +47,48 @@ FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array | KHot
 def stored_entries(matrix: FeatureMatrix) -> int:
     """How many numbers a pass over the matrix reads."""
     return int(matrix.indices.size if isinstance(matrix, KHot) else matrix.size)
+
+
+def form_name(matrix: FeatureMatrix) -> str:
+    if isinstance(matrix, KHot):
+        return "k-hot"
+    return "dense" if isinstance(matrix, np.ndarray) else "csr"
+
+
+def stack(matrices: Sequence[FeatureMatrix]) -> FeatureMatrix:
+    """Matrices of one form, one above the other."""
+    first = matrices[0]
+    if len(matrices) == 1:
+        return first
+    if isinstance(first, KHot):
+        return KHot(np.concatenate([cast(KHot, part).indices for part in matrices]), first.width)
+    if isinstance(first, np.ndarray):
+        return np.concatenate(cast(Sequence[np.ndarray], matrices))
+    return sparse.vstack(matrices, format="csr")
+
+
+def keep_columns(matrix: FeatureMatrix, columns: np.ndarray) -> FeatureMatrix:
+    """Only the sorted `columns`, renumbered. They must include every column in use."""
+    width = matrix.shape[1]
+    if len(columns) == width:
+        return matrix
+    if isinstance(matrix, np.ndarray):
+        return matrix.take(columns, axis=1)
+    numbers = np.zeros(width, matrix.indices.dtype)
+    numbers[columns] = np.arange(len(columns))
+    if isinstance(matrix, KHot):
+        return KHot(numbers[matrix.indices], len(columns))
+    shape = matrix.shape[0], len(columns)
+    return sparse.csr_array((matrix.data, numbers[matrix.indices], matrix.indptr), shape=shape)
+
+
+def touches(matrix: FeatureMatrix, columns: np.ndarray) -> np.ndarray:
+    """For each row, whether it is non-zero in a column that the mask `columns` marks."""
+    if isinstance(matrix, KHot):
+        return columns[matrix.indices].any(axis=1)
+    return abs(matrix) @ columns.astype(np.float64) > 0
+
+
+def scipy_form(matrix: FeatureMatrix) -> np.ndarray | sparse.csr_array:
+    """Something that NumPy and SciPy can do algebra on."""
+    return matrix.tocsr() if isinstance(matrix, KHot) else matrix

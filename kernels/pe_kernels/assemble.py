@@ -1,0 +1,107 @@
+"""Sparse products Zᵀ Q U, one row of the result at a time (Gustavson's method)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pe_kernels.jit import inline, kernel
+from pe_kernels.layout import CsrRows, Matrix, Rows
+from pe_kernels.matrix import entry, extent, prefetch_row
+from pe_kernels.simd import at, prefetch
+from pe_kernels.transition import next_state, value_or
+
+
+class Accumulator(NamedTuple):
+    """A dense vector that knows its non-zeros. It is all zero between uses."""
+
+    sums: np.ndarray  # (d,)
+    listed: np.ndarray  # (d,) uint8
+
+
+@kernel
+def count_columns(matrix: Matrix, start: int, stop: int, counts: np.ndarray) -> None:
+    """Add the number of entries of each column, in rows start to stop, to `counts`."""
+    for row in range(start, stop):
+        first, last = extent(matrix, row)
+        for position in range(first, last):
+            counts[entry(matrix, first, position)[0]] += 1
+
+
+@kernel
+def transpose(
+    matrix: Matrix,
+    start: int,
+    stop: int,
+    cursors: np.ndarray,
+    row_numbers: np.ndarray,
+    values: np.ndarray | None,
+) -> None:
+    """File rows start to stop by column. cursors[j] is where column j goes on, and is advanced."""
+    for row in range(start, stop):
+        first, last = extent(matrix, row)
+        for position in range(first, last):
+            column, value = entry(matrix, first, position)
+            place = np.uint64(cursors[column])
+            cursors[column] += 1
+            row_numbers[place] = row
+            if values is not None:
+                values[place] = value
+
+
+@inline
+def add_row(
+    matrix: Any, row: int, factor: float, total: Accumulator, columns: np.ndarray, count: int
+) -> int:
+    """Add factor × a row to `total`. New columns go to `columns`, whose new length is returned."""
+    if matrix is not None:
+        first, last = extent(matrix, row)
+        for position in range(first, last):
+            column, value = entry(matrix, first, position)
+            total.sums[column] += factor * value
+            if not total.listed[column]:
+                total.listed[column], columns[count] = 1, column
+                count += 1
+    return count
+
+
+@kernel
+def product_rows(
+    rows: Rows,
+    starts: np.ndarray,
+    row_numbers: np.ndarray,
+    values: np.ndarray | None,
+    start: int,
+    stop: int,
+    total: Accumulator,
+    out: CsrRows,
+) -> int:
+    """Write row i of Σ_t q_t z_t u_tᵀ, from i = start on, as the rows of `out`, columns unsorted.
+
+    (starts, row_numbers, values) is the transpose of Z. Returns the first i that might not fit.
+    """
+    written, final = 0, len(row_numbers) - 1
+    out.indptr[0] = 0
+    for i in range(start, stop):
+        if written + len(total.sums) > len(out.values):
+            return i
+        begun, owed = written, 0.0
+        for place in range(starts[i], starts[i + 1]):
+            ahead = at(row_numbers, min(place + 12, final))
+            prefetch(rows.successors, ahead)
+            prefetch_row(rows.states, ahead)
+            prefetch_row(rows.states, min(ahead + 1, rows.first_patch - 1))
+            t = at(row_numbers, place)
+            factor = value_or(values, place, 1.0) * value_or(rows.ratios, t, 1.0)
+            written = add_row(rows.states, t, factor + owed, total, out.indices, written)
+            successor, discount = next_state(rows, t)
+            owed = -discount * factor
+            # A feature often stays on for several rows: then φ' is added with the next row's φ.
+            if owed and (place + 1 == starts[i + 1] or at(row_numbers, place + 1) != successor):
+                written = add_row(rows.states, successor, owed, total, out.indices, written)
+                owed = 0.0
+        for place in range(begun, written):
+            column = out.indices[place]
+            out.values[place] = total.sums[column]
+            total.sums[column], total.listed[column] = 0.0, 0
+        out.indptr[i - start + 1] = written
+    return stop

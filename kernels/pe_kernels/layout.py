@@ -1,0 +1,78 @@
+"""The arrays that kernels take. Importing this does not import Numba."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+# Doubles in a cache line: dense rows are read this many at a time.
+GROUP = 8
+
+
+class KHotRows(NamedTuple):
+    indices: np.ndarray  # flat uint32, k a row
+    k: int
+
+
+class CsrRows(NamedTuple):
+    indptr: np.ndarray  # int64
+    indices: np.ndarray  # uint32
+    values: np.ndarray
+
+
+class DenseRows(NamedTuple):
+    values: np.ndarray  # flat, d a row
+    d: int
+
+
+Matrix: TypeAlias = KHotRows | CsrRows | DenseRows
+
+
+class Rows(NamedTuple):
+    """Transitions: φ_t is row t of `states`, and φ'_t is row successors[t].
+
+    A row that is its own successor is terminal. A successor of `first_patch` or more is a row
+    of `patches`, which holds the next states that no longer have the form of `states`.
+    """
+
+    states: Matrix
+    successors: np.ndarray  # uint32
+    ratios: np.ndarray | None
+    patches: CsrRows | None
+    first_patch: int
+    gamma: float
+
+
+class Weights:
+    """A few vectors of length d, interleaved so that one access reaches a feature in them all.
+
+    Sparse rows want a feature's numbers side by side. Dense rows want GROUP features of one
+    vector side by side, then the same features of the next vector.
+    """
+
+    def __init__(self, dense: bool, d: int, lanes: int) -> None:
+        group = GROUP if dense else 1
+        size = -(-d // group) * group * lanes
+        # Aligned, so that no access straddles two cache lines.
+        padded = np.zeros(size + GROUP)
+        offset = -padded.ctypes.data // 8 % GROUP
+        self.flat = padded[offset : offset + size]
+        self.lanes = self.flat.reshape(-1, lanes, group).transpose(1, 0, 2)
+        self.d = d
+
+    def __getitem__(self, lane: int) -> np.ndarray:
+        return self.lanes[lane].flatten()[: self.d]
+
+    def __setitem__(self, lane: int, vector: np.ndarray) -> None:
+        target = self.lanes[lane]
+        if target.size != self.d:
+            vector = np.concatenate([vector, np.zeros(target.size - self.d)])
+        target[...] = vector.reshape(target.shape)
+
+    def vectors(self) -> np.ndarray:
+        """A (lanes, d) copy."""
+        return self.lanes.copy().reshape(len(self.lanes), -1)[:, : self.d]
+
+    def mix(self, factors: np.ndarray) -> np.ndarray:
+        """factors @ vectors."""
+        lanes, _, group = self.lanes.shape
+        return factors @ (self.flat.reshape(-1, lanes).T if group == 1 else self.vectors())

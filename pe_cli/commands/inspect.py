@@ -1,0 +1,33 @@
+"""pe inspect"""
+
+import json
+from typing import Any
+
+import click
+
+from pe_cli.commands.common import data_options, echo_facts, json_option, take_fields
+from pe_cli.data.options import DataOptions
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, metavar="FILE...")
+@data_options
+@json_option
+def inspect(as_json: bool, **flags: Any) -> None:
+    """Check a data set, and show what pe understands of it.
+
+    \b
+    Examples:
+      pe inspect mc.h5
+      pe inspect demos.hdf5 --key terminals=dones --json
+    """
+    from pe_cli.data.dataset import open_dataset
+    from pe_cli.data.description import describe, lines
+
+    description = describe(open_dataset(take_fields(DataOptions, flags)))
+    if as_json:
+        click.echo(json.dumps(description, indent=2, allow_nan=False))
+        return
+    echo_facts(lines(description))
+    for warning in description["warnings"]:
+        echo_facts({"warning": warning})

@@ -1,0 +1,102 @@
+"""What the driver needs of a solver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from pe_cli.solvers.problem import Problem
+from pe_cli.solvers.state import Stateful
+
+if TYPE_CHECKING:
+    from pe_cli.solvers.large_system import LargeSystem
+
+# Steps to a kernel call: few enough for the row numbers to stay in the cache.
+BATCH_STEPS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The flags that shape an algorithm's steps. None means its default."""
+
+    step: float | None = None
+    dual_step: float | None = None
+    inner: int | None = None
+    descents: int | None = None
+    select: str | None = None
+    decay: float | None = None
+    log_every: int | None = None
+
+
+class Draws(Protocol):
+    """The driver's source of row numbers and of chance."""
+
+    @property
+    def in_file_order(self) -> bool: ...
+
+    def rows(self, n: int, start: int, stop: int) -> np.ndarray:
+        """The rows, out of n, for steps `start` to `stop` of an epoch."""
+
+    def shuffle(self, n: int) -> np.ndarray:
+        """One order of all the rows, the same each time."""
+
+    def fractions(self, count: int) -> np.ndarray:
+        """Uniform numbers in [0, 1)."""
+
+
+class Solver(Stateful, ABC):
+    STATE = ("epoch", "steps", "rows_touched", "episodes")
+
+    def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
+        self.problem, self.tuning, self.draws = problem, tuning, draws
+        self.epoch: float = 0
+        self.steps = 0
+        self.rows_touched = 0
+        self.episodes = 0  # finished so far, by a method that walks through them
+        self.at_episode_end = False
+        self.system: LargeSystem | None = None  # if it builds one, for scoring to share
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Do one unit of work: an epoch, or a part of one that never crosses its end."""
+
+    @abstractmethod
+    def theta(self) -> np.ndarray:
+        """A new array."""
+
+    def dual(self) -> np.ndarray | None:
+        return None
+
+    def resolved(self) -> dict[str, Any]:
+        """The settings in force, for the summary."""
+        return {}
+
+    def retreat(self) -> bool:
+        """The iterate has blown up: start again with smaller steps, if they are ours to change."""
+        return False
+
+    @property
+    def work(self) -> float:
+        """Feature entries handled so far. It schedules scoring, which a clock would make vary."""
+        return self.rows_touched * (self.problem.row_entries + 4)
+
+    @property
+    def is_settled(self) -> bool:
+        """False while it pays to go on even though the tolerance is met."""
+        return True
+
+    @property
+    def is_exhausted(self) -> bool:
+        """True once more work would change nothing."""
+        return False
+
+    def batches(self, steps: int) -> Iterator[np.ndarray]:
+        """The rows for one epoch of `steps` steps, which are counted as they are handed out."""
+        size = max(BATCH_STEPS, self.problem.d)
+        for start in range(0, steps, size):
+            order = self.draws.rows(self.problem.n, start, min(start + size, steps))
+            self.steps += len(order)
+            self.rows_touched += len(order)
+            yield order

@@ -1,0 +1,121 @@
+"""Incremental LSTD."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pe_cli.data.matrices import scipy_form
+from pe_cli.machine import require_memory
+from pe_cli.solvers.base import Draws, Tuning
+from pe_cli.solvers.block import Block
+from pe_cli.solvers.online import OnlineSolver
+from pe_cli.solvers.problem import Problem
+from pe_kernels.assemble import Accumulator
+from pe_kernels.ilstd import Backlog, Columns, file_steps, ilstd_steps
+from pe_kernels.tournament import tournament_of
+
+# The default step is μ_j / (‖M e_j‖₁ + DAMPING Σ_t q_t ‖z_t‖₁ |φ_tj|). The first term alone
+# overshoots where φ and φ' nearly cancel; all of the second is safe but slow.
+DAMPING = 0.03
+# Each stretch ends by bringing all of M up to date, so stretches are long.
+STRETCH_ENTRIES = 1 << 22
+
+
+class Ilstd(OnlineSolver):
+    STATE = ("weights", "mu", "masses", "spans", "rows", "values", "seen")
+    needs_on_policy = True
+
+    def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
+        super().__init__(problem, tuning, draws)
+        self.descents = tuning.descents or 1
+        self.stretch_steps = max(1, int(STRETCH_ENTRIES / max(problem.row_entries, self.descents)))
+        if problem.row_entries > problem.d / 2:
+            require_memory(36.0 * problem.d**2, "iLSTD's matrix M", "Use td or auto.")
+        self.total = Accumulator(np.zeros(problem.d), np.zeros(problem.d, np.uint8))
+        self.touched = np.empty(problem.d + 1, np.uint32)
+        self.begin()
+
+    def guess_steps(self) -> tuple[float, ...]:
+        return (1.0,)
+
+    def begin(self) -> None:
+        d = self.problem.d
+        self.weights, self.mu = self.problem.start.copy(), np.zeros(d)
+        self.masses = None if self.tuning.step else np.zeros(d)
+        # M's columns, as `Columns` describes. The arrays are views of the part of a pool in use.
+        self.spans = np.zeros((d, 3), np.int64)
+        self.rows, self.values = np.empty(0, np.uint32), np.empty(0)
+        self.seen = np.empty(0, np.int64)
+        self._pool = self.rows, self.values
+
+    def take(self, block: Block, order: np.ndarray, schedule: np.ndarray | None) -> None:
+        backlog, mu = self._backlog(block, order), tournament_of(self.mu)
+        choices = self._choices(block, order) if self.tuning.select == "random" else None
+        used, tick = np.array([len(self.rows)]), 0
+        while tick >= 0:
+            if used[0] + self.problem.d > len(self._pool[0]):
+                self._grow(used[0] + self.problem.d + 4 * len(backlog.steps))
+            tick = ilstd_steps(
+                block.rows,
+                block.trace_rows or block.rows.states,
+                order,
+                block.data.rewards,
+                self.descents,
+                choices,
+                self.step_sizes[0],
+                schedule,
+                self.masses,
+                min(DAMPING * 8**self.retreats, 1.0),
+                self.weights,
+                mu,
+                Columns(self.spans, *self._pool, used),
+                backlog,
+                self.total,
+                self.touched,
+                tick,
+            )
+            self.rows, self.values = (array[: used[0]] for array in self._pool)
+        self.mu = mu.values[: self.problem.d]
+
+    def theta(self) -> np.ndarray:
+        return self.weights.copy()
+
+    def resolved(self) -> dict[str, Any]:
+        rule = {} if self.tuning.step else {"step": None, "step_scale": self.step_sizes[0]}
+        select = self.tuning.select or "greedy"
+        return super().resolved() | rule | {"descents": self.descents, "select": select}
+
+    @property
+    def work(self) -> float:
+        return super().work * (self.problem.trace_entries + 4 * self.descents)
+
+    def _backlog(self, block: Block, order: np.ndarray) -> Backlog:
+        spans = np.zeros((self.problem.d, 2), np.int64)
+        file_steps(block.rows, order, Backlog(spans, np.empty(0, np.uint32), np.empty(0)))
+        ends = spans[:, 1].cumsum()
+        spans[:] = (ends - spans[:, 1])[:, None]
+        backlog = Backlog(spans, np.empty(ends[-1], np.uint32), np.empty(ends[-1]))
+        if ends[-1]:
+            file_steps(block.rows, order, backlog)
+        return backlog
+
+    def _choices(self, block: Block, order: np.ndarray) -> np.ndarray:
+        """Each descent's feature, from those seen by then, listed as they first appeared."""
+        by_feature = sparse.csc_array(scipy_form(block.data.states[order]))
+        fresh = np.diff(by_feature.indptr) > 0
+        fresh[self.seen] = False
+        features = np.flatnonzero(fresh)
+        first_steps = by_feature.indices[by_feature.indptr[features]]
+        counts = len(self.seen) + np.bincount(first_steps, minlength=len(order)).cumsum()
+        self.seen = np.concatenate([self.seen, features[np.argsort(first_steps, kind="stable")]])
+        counts = np.repeat(counts, self.descents)
+        picks = (self.draws.fractions(len(counts)) * counts).astype(np.int64)
+        # Before any feature is seen μ is zero, and any choice does nothing.
+        return np.append(self.seen, 0)[picks]
+
+    def _grow(self, least: int) -> None:
+        size = max(least, 2 * len(self._pool[0]))
+        require_memory(12.0 * size, "iLSTD's matrix M", "Use td or auto, or a lower --lambda.")
+        self._pool = np.empty(size, np.uint32), np.empty(size)
+        self._pool[0][: len(self.rows)], self._pool[1][: len(self.rows)] = self.rows, self.values

@@ -1,0 +1,72 @@
+"""The true gap of a large problem, for users who ask for it by name. It needs a factor of C."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from pe_cli.errors import InputError
+from pe_cli.machine import format_bytes, free_memory
+from pe_cli.solvers.assembly import Moments, TooLarge, assemble
+from pe_cli.solvers.block import Block
+from pe_cli.solvers.krylov import Krylov
+from pe_cli.solvers.large_system import BYTES_PER_ENTRY, MOST_FLOPS, LargeSystem
+from pe_cli.solvers.problem import Problem, restrict
+from pe_cli.solvers.sparse_factors import Band, BandLu
+
+# Two orders of magnitude above rounding, and well below any real pivot.
+SHIFT = 1e-11
+
+
+class LargeOptimum:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        try:
+            c = restrict(problem.total(_assemble_c).a, problem.visited) / problem.n
+        except TooLarge:
+            raise self._refusal("C does not fit in memory") from None
+        self.c = sparse.csr_array(c)
+        band = Band(self.c)
+        flops, size = band.cost()
+        if flops > MOST_FLOPS or size > free_memory() / 1.5:
+            raise self._refusal(f"factoring C needs {format_bytes(size)} and {flops:.0e} flops")
+        self.factor = BandLu(self.c + sparse.diags_array(SHIFT * self.c.diagonal()), band)
+        self.cost = size + 2 * problem.pass_work
+
+        # With ρ = 0, f* is 0 if there is a solution at all. If not, the gap never closes.
+        self.theta = None
+        if problem.reg:
+            system = LargeSystem(problem)
+            krylov = Krylov(system, system.target)
+            if not krylov.run(1e-10, most_cycles=30):
+                raise self._refusal("f* could not be found exactly")
+            self.theta = krylov.x[: system.d]
+
+    def misfit(self, theta: np.ndarray, reward_weight: float = 1.0) -> float:
+        wide, visited = np.zeros(self.problem.d), self.problem.visited
+        wide[visited] = theta
+        error = self.problem.gradient(wide, np.zeros_like(wide), reward_weight)[1, visited]
+        solved = self.factor.solve(error)
+        # This form is exact to second order in the shift.
+        return max(float(error @ solved - 0.5 * solved @ (self.c @ solved)), 0.0)
+
+    def excess(self, theta: np.ndarray) -> float:
+        if self.theta is None:
+            return self.misfit(theta)
+        error = theta - self.theta
+        return self.misfit(error, reward_weight=0.0) + 0.5 * self.problem.reg * float(error @ error)
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(
+            f"A tolerance on the gap is out of reach with {self.problem.visited.sum()} visited "
+            f"features: {reason}. Add --criterion residual."
+        )
+
+
+def _assemble_c(block: Block) -> Moments:
+    """With no discount and no ratios, A is C."""
+    plain = replace(block, data=replace(block.data, ratios=None), gamma=0.0, carry=None)
+    most_entries = free_memory() / BYTES_PER_ENTRY
+    if isinstance(block.data.states, np.ndarray) and block.d**2 > most_entries:
+        raise TooLarge
+    return assemble(plain, with_c=False, most_entries=most_entries)
