@@ -49,6 +49,7 @@ from pe_cli.problems import PROBLEMS, generate_file
     "--states", type=COUNT, help="boyan: N [default: 12]. random-mdp: states [default: 400]."
 )
 @click.option("--episodes", type=COUNT, help="boyan: episodes.  [default: 100]")
+@click.option("--csr", is_flag=True, default=None, help="boyan: store the features as CSR.")
 @click.option("--actions", type=COUNT, help="random-mdp: actions.  [default: 10]")
 @click.option(
     "--features", type=COUNT, help="random-mdp: features, beside a constant.  [default: 200]"

@@ -95,7 +95,7 @@ def open_dataset(options: DataOptions, mapper: PartMapper | None = None) -> Data
     """Read and check every row, and build features if the files hold only observations."""
     spec = parse_spec(options.features) if options.features else None
     files = options.files()
-    if len(files) > 1 and any(key.file for key in options.keys().values()):
+    if len(files) > 1 and any(key.file for key in options.named_keys().values()):
         raise InputError("--key ROLE=FILE:PATH fits one data file. Store the dataset in each file.")
     parts = [Part(file, options, hdf5.fingerprint(file)) for file in files]
     header = _common_header(parts)

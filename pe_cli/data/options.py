@@ -2,8 +2,9 @@
 
 import glob
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from pe_cli.errors import InputError
 
@@ -54,7 +55,20 @@ class DataOptions:
                 files[file.resolve()] = file
         return list(files.values())
 
-    def keys(self) -> dict[str, Key]:
+    def anchored(self, directory: Path | None = None) -> Self:
+        """With absolute paths, for a process that has another working directory."""
+        base = directory or Path.cwd()
+        data = []
+        for pattern in map(os.path.expanduser, self.data):
+            is_plain = (base / pattern).exists() or not glob.has_magic(pattern)
+            data.append(os.path.join(base if is_plain else glob.escape(str(base)), pattern))
+        keys = [
+            f"{role}={base / key.file}:{key.path}" if key.file else f"{role}={key.path}"
+            for role, key in self.named_keys().items()
+        ]
+        return replace(self, data=tuple(data), key=tuple(keys))
+
+    def named_keys(self) -> dict[str, Key]:
         keys: dict[str, Key] = {}
         for text in self.key:
             role, _, place = text.partition("=")

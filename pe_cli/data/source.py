@@ -47,7 +47,7 @@ class Source:
         self, file: h5py.File, options: DataOptions, stack: ExitStack, states_only: bool
     ) -> None:
         self.file, self.options, self.states_only = file, options, states_only
-        self.keys = options.keys()
+        self.keys = options.named_keys()
         self.key_files = {
             path: stack.enter_context(hdf5.open_hdf5(path))
             for path in {key.file for key in self.keys.values() if key.file}

@@ -1,6 +1,7 @@
 """Boyan's chain: states N…0, whose true values the tent features can represent exactly."""
 
 import numpy as np
+from scipy import sparse
 
 from pe_cli.data.writer import Generated
 from pe_cli.errors import InputError
@@ -13,6 +14,7 @@ def boyan(
     episodes: int | None = None,
     n: int | None = None,
     gamma: float = 1.0,
+    csr: bool = False,
 ) -> Generated:
     """`states` is N. It makes `episodes` whole episodes (100 by default), or exactly `n` rows."""
     if episodes and n:
@@ -20,7 +22,7 @@ def boyan(
     # An episode takes at least N / 2 steps, and 2N / 3 on average.
     episodes = episodes or (2 * n // states + 1 if n else 100)
     width = -(-states // 4) + 1
-    size = 16.0 * (episodes + 1) * states * (width + 3)
+    size = 16.0 * (episodes + 1) * states * (8 if csr else width + 3) + 8.0 * states * width
     require_memory(size, f"Generating {episodes} episodes", "Lower --episodes or --states.")
 
     strides = np.random.default_rng(seed).integers(1, 3, (episodes, states))
@@ -32,6 +34,7 @@ def boyan(
     timeouts[-1] = there[-1] > 0
 
     tents = np.maximum(0, 1 - np.abs(np.arange(states + 1)[:, None] / 4 - np.arange(width)))
+    tents = sparse.csr_array(tents) if csr else tents
     values = [0.0, -2.0]
     for _ in range(states - 1):
         values.append(-3 + gamma * (values[-1] + values[-2]) / 2)

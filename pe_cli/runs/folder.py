@@ -19,7 +19,7 @@ SUMMARY, LOG, CHECKPOINT = "summary.json", "log.csv", "checkpoint.h5"
 WEIGHTS, LAST_ITERATE = "weights.h5", "last_iterate.h5"
 RESULTS = (SUMMARY, WEIGHTS, LAST_ITERATE)
 FILES = (*RESULTS, CHECKPOINT, LOG)
-LOCK = ".lock"
+LOCK, ERROR = ".lock", "error.json"
 
 
 def new_folder_name(label: str) -> Path:

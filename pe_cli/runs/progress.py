@@ -12,11 +12,23 @@ log = logging.getLogger(__name__)
 FIRST_LINE_SECONDS, LONGEST_WAIT = 10.0, 600.0
 
 
+class OccasionalLines:
+    def __init__(self) -> None:
+        self.wait = FIRST_LINE_SECONDS
+        self.next_line = time.monotonic() + self.wait
+
+    def is_due(self) -> bool:
+        if time.monotonic() < self.next_line:
+            return False
+        self.wait = min(2 * self.wait, LONGEST_WAIT)
+        self.next_line = time.monotonic() + self.wait
+        return True
+
+
 class Progress:
     def __init__(self, name: str, epochs: int | None, shown: bool) -> None:
         self.name, self.shown, self.figure = name, shown, ""
-        self.wait = FIRST_LINE_SECONDS
-        self.next_line = time.monotonic() + self.wait
+        self.lines = OccasionalLines()
         self.bar = None
         if shown and sys.stderr.isatty():
             from tqdm import tqdm
@@ -35,10 +47,8 @@ class Progress:
         if self.bar is not None:
             self.bar.set_postfix_str(self.figure, refresh=False)
             self.bar.update(epoch - self.bar.n)
-        elif self.shown and time.monotonic() > self.next_line:
+        elif self.shown and self.lines.is_due():
             log.info("%s: epoch %g, %s", self.name, epoch, self.figure)
-            self.wait = min(2 * self.wait, LONGEST_WAIT)
-            self.next_line = time.monotonic() + self.wait
 
     def close(self) -> None:
         if self.bar is not None:

@@ -34,6 +34,8 @@ class Exact:
 
     def excess(self, theta: np.ndarray) -> float:
         """f(θ) − f*, without the cancellation of subtracting the two."""
+        if self.solvable and not self.reg:
+            return self.misfit(theta)
         error = theta - self.theta
         whitened = self.k @ error
         return 0.5 * float(whitened @ whitened + self.reg * (error @ error))

@@ -1,0 +1,55 @@
+"""pe plot"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pe_cli.commands.common import PATH, CommaList, overwrite_option, prepare_output
+from pe_cli.errors import InputError
+from pe_cli.runs.plots import X_AXES, Y_AXES, Drawing
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=PATH, metavar="DIR...")
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
+@click.option(
+    "--x",
+    type=CommaList(click.Choice(X_AXES, case_sensitive=False), "a,b,…"),
+    help=f"From {', '.join(X_AXES)}.  [default: passes, and seconds too for a single problem]",
+)
+@click.option(
+    "--y",
+    type=click.Choice(Y_AXES, case_sensitive=False),
+    help="[default: gap, or residual where that is unknown]",
+)
+@click.option("--linear-x", is_flag=True, help="A linear x axis in place of a logarithmic one.")
+@click.option("--title", help="A title above the figure.")
+@click.option("--surface", is_flag=True, help="Draw one run's values over two-dimensional states.")
+@overwrite_option
+def plot(folders: tuple[Path, ...], surface: bool, overwrite: bool, **flags: Any) -> None:
+    """Draw runs, comparisons or sweeps.
+
+    Each problem gets a panel. Runs that differ only in their seed become one line, their
+    geometric mean, in a band from the least to the greatest.
+
+    \b
+    Examples:
+      pe plot runs/a runs/b --out gap.png
+      pe plot results/grid --x seconds --y rmse --out rmse.pdf
+      pe plot runs/a --surface --out values.png
+    """
+    drawing = Drawing(**flags)
+    if surface and (len(folders) > 1 or drawing.x or drawing.y):
+        raise InputError("--surface draws one run, and takes no --x or --y.")
+    prepare_output(drawing.out, overwrite)
+    if surface:
+        from pe_cli.runs.plots.surface import draw_surface
+
+        draw_surface(folders[0], drawing)
+    else:
+        from pe_cli.runs.plots.curves import draw_curves
+        from pe_cli.runs.sweeps.results import read_results
+
+        draw_curves([result for folder in folders for result in read_results(folder)], drawing)
+    click.echo(drawing.out)

@@ -1,0 +1,86 @@
+"""Where cells run. Each executor yields (job, ending) as the jobs finish."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from pe_cli import signals
+from pe_cli.errors import PeError
+from pe_cli.runs.sweeps.cell import Ending, Job
+
+
+def on_processes(jobs: list[Job], count: int) -> Iterator[tuple[Job, Ending]]:
+    """A process that dies fails only its own job, which the standard pools cannot do."""
+    context, waiting = multiprocessing.get_context("spawn"), jobs[::-1]
+    busy: dict[Any, tuple[BaseProcess, Job]] = {}
+    idle: list[tuple[BaseProcess, Any]] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < count:
+                if not idle:
+                    ours, theirs = context.Pipe()
+                    idle.append((context.Process(target=_serve, args=(theirs,)), ours))
+                    idle[-1][0].start()
+                    theirs.close()
+                process, pipe = idle.pop()
+                busy[pipe] = process, waiting.pop()
+                with suppress(OSError):
+                    pipe.send(busy[pipe][1])
+            for pipe in wait(busy):
+                process, job = busy[pipe]
+                try:
+                    ending = pipe.recv()
+                except (EOFError, OSError):
+                    process.join()
+                    ending = job.fail(
+                        f"its process died with code {process.exitcode}. Out of memory?"
+                    )
+                del busy[pipe]
+                if ending.status not in ("interrupted", "failed"):
+                    idle.append((process, pipe))
+                else:
+                    pipe.close()
+                yield job, ending
+    finally:
+        # SIGTERM makes a run save its checkpoint, and a closed pipe ends a process.
+        for process, _ in busy.values():
+            process.terminate()
+        for pipe in (*busy, *(pipe for _, pipe in idle)):
+            pipe.close()
+        for process in multiprocessing.active_children():
+            process.join()
+
+
+def on_cluster(jobs: list[Job], address: str) -> Iterator[tuple[Job, Ending]]:
+    from pe_cli.runs import cluster
+
+    with cluster.connect(address) as client:
+        from distributed import as_completed
+
+        futures = {cluster.submit(client, job): job for job in jobs}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                ending = cluster.result(future)
+            except PeError as error:
+                ending = futures[future].fail(str(error))
+            yield futures[future], ending
+
+
+def _serve(pipe: Connection) -> None:
+    signals.install()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError, OSError, KeyboardInterrupt):
+        while not signals.received:
+            pipe.send(pipe.recv()())
+
+
+def _exit_with_parent() -> None:
+    """An orphan would hold its folder's lock against the next attempt."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
