@@ -1,11 +1,12 @@
 """Files that appear whole or not at all."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pe_cli.errors import PeError
 
@@ -35,10 +36,34 @@ def atomic_hdf5(path: Path) -> Iterator["h5py.File"]:
     """A new HDF5 file under `atomic_path`."""
     import h5py
 
-    # A Python file object needs no locks, and reports a full disk as an ordinary OSError.
-    with (
-        atomic_path(path) as scratch,
-        scratch.open("wb+") as stream,
-        h5py.File(stream, "w") as file,
-    ):
-        yield file
+    # A Python file object also spares HDF5 its locks, which some file systems lack.
+    with atomic_path(path) as scratch, _QuietFile(scratch, "wb+") as stream:
+        try:
+            with h5py.File(stream, "w") as file:
+                yield file
+        finally:
+            if stream.error:
+                raise stream.error
+
+
+class _QuietFile(io.FileIO):
+    """Keeps a write error for later. HDF5 can crash when it meets one, as on a full disk."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0

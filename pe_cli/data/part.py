@@ -75,7 +75,7 @@ class Part:
         with open_source(self.path, self.options) as source:
             batch: list[Transitions] = []
             rows, is_open = 0, False
-            for table in self._tables(source):
+            for table in self._tables(source, counts):
                 most_rows = rows_per_chunk(table.states.row_entries, self.options)
                 size = 40.0 * min(most_rows, table.stop) * table.states.row_entries
                 require_memory(size, f"A chunk of {self.path}", "Lower --chunk-rows.")
@@ -89,9 +89,11 @@ class Part:
             if batch:
                 yield combine.join(batch)
 
-    def _tables(self, source: Source) -> Iterator[Table]:
+    def _tables(self, source: Source, counts: Counter[str]) -> Iterator[Table]:
         for table in layouts.tables(source):
-            yield from table.until_terminals() if self.options.drop_after_terminal else (table,)
+            kept = list(table.until_terminals()) if self.options.drop_after_terminal else [table]
+            counts["dropped"] += table.stop - table.start - sum(t.stop - t.start for t in kept)
+            yield from kept
 
 
 def _only(chunks: Iterator[Transitions], episodes: np.ndarray) -> Iterator[Transitions]:

@@ -33,9 +33,9 @@ class Table:
         """The table without the rows between a terminal and the next timeout."""
         terminals, timeouts = self.flags(self.start, self.stop)
         begin = 0
-        for end in (*(np.flatnonzero(timeouts[:-1]) + 1), len(timeouts)):
+        for end in (*(np.flatnonzero(timeouts[:-1]) + 1).tolist(), len(timeouts)):
             hits = np.flatnonzero(terminals[begin:end])
-            last = begin + hits[0] + 1 if len(hits) else end
+            last = begin + int(hits[0]) + 1 if len(hits) else end
             yield replace(self, start=self.start + begin, stop=self.start + last)
             begin = end
 

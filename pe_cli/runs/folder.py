@@ -4,15 +4,13 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from pe_cli.atomic import PARTIAL_SUFFIX, atomic_path
 from pe_cli.errors import InputError
+from pe_cli.locking import exclusive
 
 FORMAT_VERSION = 1
 SUMMARY, LOG, CHECKPOINT = "summary.json", "log.csv", "checkpoint.h5"
@@ -35,21 +33,10 @@ def require_free(folder: Path, may_hold_run: bool) -> None:
         )
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other jobs out of it. The lock dies with its process."""
+def locked(folder: Path, wait: bool = False) -> AbstractContextManager[None]:
+    """Make the folder, and keep other jobs out of it."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"Another job is writing {folder}. Wait, or choose another --out."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    return exclusive(folder / LOCK, wait)
 
 
 def remove(folder: Path, names: tuple[str, ...]) -> None:

@@ -34,14 +34,16 @@ class Moments:
     c: Any  # None unless it was asked for
     most_entries: float = np.inf
 
-    def __iadd__(self, other: "Moments") -> "Moments":
-        self.a += other.a
+    def __post_init__(self) -> None:
         if self.a.size > self.most_entries:
             raise TooLarge
+
+    def __iadd__(self, other: "Moments") -> "Moments":
+        self.a += other.a
         self.b += other.b
         if self.c is not None:
             self.c += other.c
-        return self
+        return Moments(self.a, self.b, self.c, self.most_entries)
 
 
 def assemble(block: Block, with_c: bool, most_entries: float = np.inf) -> Moments:

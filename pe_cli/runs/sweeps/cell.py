@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from pe_cli.errors import PeError
+from pe_cli.locking import exclusive
 from pe_cli.problems import generate_file
 from pe_cli.runs import folder as files
 from pe_cli.runs.report import exit_code
@@ -65,7 +64,7 @@ class Job:
         path = self.out / "data" / f"{options['problem']}-{digest(options)}.h5"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_name(f".{path.name}.lock")):
+            with exclusive(path.with_name(f".{path.name}.lock"), wait=True):
                 if not path.exists():
                     generate_file(options.pop("problem"), path, options)
         return path

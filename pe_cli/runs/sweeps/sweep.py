@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from pe_cli import signals
@@ -100,7 +99,7 @@ def require_claimable(out: Path, plan: Plan, overwrite: bool) -> None:
 
 def tabulate(out: Path, plan: Plan) -> list[Result]:
     """Under the lock, so that the last shard to end writes the table of them all."""
-    with FileLock(out / files.LOCK):
+    with files.locked(out, wait=True):
         results = read_results(out)
         write_table(out, results, bool(plan.tune))
     return results

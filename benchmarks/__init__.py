@@ -1,0 +1,1 @@
+"""Measurements. Run them all, or some by name, with `python -m benchmarks`."""

@@ -1,0 +1,37 @@
+import importlib
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import click
+
+from pe_cli.main import BLAS_THREAD_VARIABLES
+
+SPEED = ("steps", "ilstd", "assembly", "commands", "large", "growth")
+ACCURACY = ("tuning", "one_pass", "coverage")
+
+
+@click.command()
+@click.argument("sections", nargs=-1, type=click.Choice([*SPEED, *ACCURACY, "speed", "accuracy"]))
+@click.option(
+    "--folder", type=Path, help="Keep the generated data, about 6 GB, here for next time."
+)
+def main(sections: tuple[str, ...], folder: Path | None) -> None:
+    """Print each section as a Markdown table. The default is every speed section."""
+    # Peers get threads only where a section gives them some.
+    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    from benchmarks.harness import Bench
+
+    groups = {"speed": SPEED, "accuracy": ACCURACY}
+    names = [name for section in sections or ("speed",) for name in groups.get(section, [section])]
+    click.echo(f"{platform.machine()}, {os.cpu_count()} CPUs, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(folder or Path(scratch), Path(scratch))
+        for name in names:
+            click.echo(f"\n## {name}\n")
+            importlib.import_module(f"benchmarks.{name}").measure(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Assembling A and b beside SciPy and BLAS, and what a second thread gains."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import (
+    Bench,
+    faster,
+    interleaved,
+    load_problem,
+    ratio_heading,
+    read_matrices,
+    scipy_a_and_b,
+    seconds,
+)
+from pe_cli.parallel import set_threads
+from pe_cli.solvers.assembly import assemble
+
+
+def measure(bench: Bench) -> None:
+    ratio_heading()
+    cases = {
+        "n = 1e6, d = 1e5": (bench.car(1e6, 1e5), "SciPy's products", 5),
+        "dense, n = 2e4, d = 1000": (bench.generate("random-mdp", features=999), "BLAS on two", 1),
+    }
+    for name, (path, peer, target) in cases.items():
+        block, matrices = load_problem(path).load("The benchmark"), read_matrices(path)
+        build = partial(assemble, block, with_c=False)
+        two, one, theirs = interleaved(
+            partial(_on_threads, 2, build),
+            partial(_on_threads, 1, build),
+            partial(_with_blas_threads, partial(scipy_a_and_b, *matrices)),
+            rounds=7,
+        )
+        faster(f"A and b on two threads, {name}", two, peer, theirs, target)
+        faster(f"A and b on two threads, {name}", two, "one thread", one, 1.7)
+        gradient = partial(block.gradient, *np.random.default_rng(0).normal(size=(2, block.d)))
+        two, one = interleaved(
+            *(partial(_on_threads, count, gradient) for count in (2, 1)), rounds=41
+        )
+        faster(f"gradient on two threads, {name}", two, "one thread", one, 1.7)
+
+        results = []
+        for count in (1, 2):
+            set_threads(count)
+            results.append((build().a.data, build().b, gradient()))
+        assert all(map(np.array_equal, *results)), "the bits depend on the thread count"
+
+
+def _on_threads(count: int, work: Callable[[], object]) -> float:
+    set_threads(count)
+    return seconds(work)
+
+
+def _with_blas_threads(work: Callable[[], object]) -> float:
+    with threadpool_limits(2):
+        return seconds(work)

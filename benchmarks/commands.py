@@ -1,0 +1,35 @@
+"""Whole commands, beside the imports that any Numba tool must pay for."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import PE, Bench, duration, interleaved, process, ratio_heading, row, within
+
+MC = Path(__file__).parent.parent / "data" / "mc.h5"
+
+
+def measure(bench: Bench) -> None:
+    def cold() -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            return bench.command(MC, "--algo", "saga", env={"NUMBA_CACHE_DIR": cache}).seconds
+
+    imports, saga, usage = interleaved(
+        lambda: process(sys.executable, "-c", "import numba, h5py").seconds,
+        lambda: bench.command(MC, "--algo", "saga").seconds,
+        lambda: process(PE, "--help").seconds,
+        rounds=11,
+    )
+    (first,) = interleaved(cold, rounds=3)
+    ratio_heading()
+    within("`pe run --algo saga --data data/mc.h5`", saga, "`import numba, h5py`", imports, 3.5)
+    within("`pe --help`", usage, "`import numba, h5py`", imports, 0.35)
+    row(
+        "that run with a cold cache",
+        duration(first),
+        "",
+        "",
+        "",
+        "< 10 s",
+        "yes" if first < 10 else "**no**",
+    )

@@ -1,0 +1,61 @@
+"""Time and memory as the data grows."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.harness import Bench, duration, heading, row
+from pe_cli.machine import format_bytes
+
+
+def measure(bench: Bench) -> None:
+    heading("work", "time", "peak memory", "target")
+    costs = []
+    for n, target in ((1e6, ""), (1e7, "< 2 GB")):
+        done = bench.command(bench.car(n, 1e6), "--algo", "saga", "--epochs", 5, "--threads", 1)
+        costs.append((done.summary["solve_seconds"] / done.summary["passes"], done.peak_bytes))
+        size = f"`saga`, n = {n:.0e}, d = 1e6".replace("e+0", "e")
+        row(size, f"{duration(costs[-1][0])} a pass", format_bytes(done.peak_bytes), target)
+    row(
+        "from the first to the second",
+        *(f"{b / a:.1f}×" for a, b in zip(*costs, strict=True)),
+        "≤ 12×",
+    )
+
+    path = bench.car(2e7, 1e4)
+    streamed = bench.command(path, "--algo", "lstd")
+    theta = bench.theta()
+    row(
+        "streamed `lstd`, n = 2e7, d = 1e4",
+        duration(streamed.seconds),
+        format_bytes(streamed.peak_bytes),
+        "< 1 GB",
+    )
+    whole = bench.command(path, "--algo", "lstd", "--chunk-rows", 20_000_000)
+    difference = np.abs(theta - bench.theta()).max() / np.abs(theta).max()
+    row("the same in one chunk", duration(whole.seconds), format_bytes(whole.peak_bytes), "")
+    done = bench.command(_locomotion(bench), "--gamma", 0.99)
+    row(
+        "D4RL shape, n = 1e6, 17 dimensions",
+        duration(done.seconds),
+        format_bytes(done.peak_bytes),
+        "< 2 GB",
+    )
+    print(f"\nThe streamed weights differ from those of one chunk by {difference:.0e}, relatively.")
+
+
+def _locomotion(bench: Bench) -> Path:
+    """A thousand episodes of a noisy linear system, stored as D4RL stores HalfCheetah."""
+    rng, states = np.random.default_rng(0), np.empty((1001, 1000, 17), np.float32)
+    rotation = 0.95 * np.linalg.qr(rng.normal(size=(17, 17)))[0]
+    states[0] = rng.normal(size=(1000, 17))
+    for t in range(1000):
+        states[t + 1] = states[t] @ rotation + rng.normal(0, 0.3, (1000, 17))
+    here, there = (part.transpose(1, 0, 2).reshape(-1, 17) for part in (states[:-1], states[1:]))
+    with h5py.File(path := bench.scratch / "locomotion.hdf5", "w") as file:
+        file.update(
+            observations=here, next_observations=there, rewards=here[:, 8] - here[:, 0] ** 2
+        )
+        file.update(terminals=np.zeros(10**6, bool), timeouts=np.arange(10**6) % 1000 == 999)
+    return path

@@ -1,0 +1,44 @@
+import os
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import SAMPLES, generate
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# Commands copied from the docs must find this environment's pe, even if it is not activated.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def minari(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("minari")
+    with tarfile.open(SAMPLES / "minari.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    """Just past the dense limit."""
+    path = tmp_path_factory.mktemp("large") / "large.h5"
+    return generate("mountain-car", path, n=30000, tilings=4, bins=50)

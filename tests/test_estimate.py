@@ -1,0 +1,116 @@
+"""The start value, its interval and the held-out error."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from reference.objective import Objective
+from support import MC, ROOT, Data, generate, pe, random_data, read_data, refusal, run, write
+
+
+def episode_numbers(data):
+    ends = data.terminals | data.timeouts
+    return np.cumsum(ends) - ends
+
+
+@pytest.mark.parametrize(("lam", "reg"), [(0, 0), (0.6, 0), (0.6, 0.05)])
+def test_the_interval_is_the_delta_method(lam, reg):
+    """Against derivatives, by differences, of the value with respect to each episode's weight."""
+    data = random_data(n=150, d=8, off_policy=True)
+    p, episode = Objective(data, lam, reg), episode_numbers(data)
+    count, firsts = episode.max() + 1, np.flatnonzero(np.diff(episode, prepend=-1))
+
+    def value(weights):
+        rows = weights[episode] / weights[episode].sum()
+        a, b = (rows * p.q * p.z.T) @ p.u, (rows * p.q * p.z.T) @ p.r
+        inverse = np.linalg.pinv((rows * p.phi.T) @ p.phi, rcond=1e-10)
+        theta = (
+            np.linalg.pinv(a.T @ inverse @ a + reg * np.eye(p.d), rcond=1e-10) @ a.T @ inverse @ b
+        )
+        return np.average(p.phi[firsts] @ theta, weights=weights)
+
+    slopes = [(value(1 + 1e-4 * each) - value(1 - 1e-4 * each)) / 2e-4 for each in np.eye(count)]
+    half = stats.t.ppf(0.975, count - 1) * np.sqrt(count) * np.std(slopes, ddof=1)
+    middle = value(np.ones(count))
+    for chunk_rows in (None, 13):
+        found = run(data.write("a.h5"), lam=lam, reg=reg, chunk_rows=chunk_rows)["value"]
+        expected = middle - half, middle, middle + half
+        assert (found["low"], found["estimate"], found["high"]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_interval_covers_boyans_value():
+    values = [run(generate("boyan", episodes=50, seed=seed))["value"] for seed in range(150)]
+    assert 0.9 <= np.mean([value["low"] <= -24 <= value["high"] for value in values]) <= 0.99
+
+
+def test_one_long_episode_is_cut_into_blocks():
+    value = run(ROOT / "data" / "random-mdp.h5")["value"]
+    assert value["units"] == "30 blocks of one episode"
+    assert value["low"] < value["estimate"] < value["high"]
+
+
+def test_no_interval_without_convergence_or_enough_data():
+    for result in (
+        run(MC, algo="td"),
+        run(MC, algo="saga", max_epochs=2, code=3),
+        run(generate("boyan", episodes=1)),
+    ):
+        assert result["value"]["low"] is result["value"]["high"] is None
+        assert result.value < 0
+
+
+def test_the_mean_return_is_shown_only_where_it_is_fair(minari):
+    data = read_data(generate("boyan", gamma=0.9))
+    episode = episode_numbers(data)
+    returns = [np.polyval(data.rewards[episode == number][::-1], 0.9) for number in range(100)]
+    assert run("generated.h5", chunk_rows=5)["mean_return"]["mean"] == pytest.approx(
+        np.mean(returns)
+    )
+    assert run(minari / "mountaincar-v0", gamma=0.99)["mean_return"] is None
+    assert (
+        run(replace(data, ratios=np.full(len(episode), 0.99)).write("a.h5"))["mean_return"] is None
+    )
+
+
+def test_a_warning_when_the_answer_rests_on_states_outside_the_data():
+    states = np.eye(3)
+    data = Data(
+        states[[0, 1]], states[[1, 2]], np.ones(2), np.zeros(2, bool), np.arange(2) == 1, 0.9
+    )
+    result = run(data.write("a.h5"))
+    assert result["outside_share"] == pytest.approx(0.81)
+    assert any("outside the data" in warning for warning in result["warnings"])
+    assert not run(MC)["warnings"]
+
+
+def test_holdout_keeps_whole_episodes_back():
+    """Each episode has its own state, so nothing learned on the others applies to it."""
+    states = np.repeat(np.arange(10), 2)
+    datasets = {"observations": states, "rewards": np.ones(20), "terminals": np.arange(20) % 2}
+    result = run(write("a.h5", datasets), gamma=0.5, holdout=0.3)
+    assert (result["n"], result["episodes"], np.count_nonzero(result.theta)) == (14, 7, 7)
+    expected = {"episodes": 3, "n": 6, "td_rmse": 1, "unseen_share": 1}
+    assert result["holdout"] == pytest.approx(expected | {"return_rmse": np.sqrt((1.5**2 + 1) / 2)})
+    assert "only one" in refusal("run", data=ROOT / "data" / "baird.h5", holdout=0.2)
+
+
+def test_holdout_prefers_the_better_features():
+    coarse, fine = (
+        run(MC, holdout=0.25, features=f"tiles:bins={bins}")["holdout"]["return_rmse"]
+        for bins in (1, 6)
+    )
+    assert fine < coarse / 2
+
+
+def test_the_report_says_what_the_interval_leaves_out():
+    text = pe("run", data=MC, holdout=0.2).stdout
+    for words in (
+        "95% interval",
+        "mean discounted return",
+        "bias of the features",
+        "RMS error",
+        "lstd by",
+    ):
+        assert words in text
