@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import platform
@@ -21,6 +22,7 @@ def main(sections: tuple[str, ...], folder: Path | None) -> None:
     """Print each section as a Markdown table. The default is every speed section."""
     # Peers get threads only where a section gives them some.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    gc.set_threshold(100_000)  # as the pe command does
     from benchmarks.harness import Bench
 
     groups = {"speed": SPEED, "accuracy": ACCURACY}

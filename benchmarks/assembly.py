@@ -16,7 +16,7 @@ from benchmarks.harness import (
     scipy_a_and_b,
     seconds,
 )
-from pe_cli.parallel import set_threads
+from pe_cli.parallel import set_threads, thread_each
 from pe_cli.solvers.assembly import assemble
 
 
@@ -48,6 +48,11 @@ def measure(bench: Bench) -> None:
             set_threads(count)
             results.append((build().a.data, build().b, gradient()))
         assert all(map(np.array_equal, *results)), "the bits depend on the thread count"
+
+    square = np.random.default_rng(0).random((600, 600))
+    products = partial(thread_each, lambda _: square @ square, range(8))
+    two, one = interleaved(*(partial(_on_threads, count, products) for count in (2, 1)), rounds=21)
+    print(f"\nAs a control, independent matrix products gain {one / two:.2f}× on two threads here.")
 
 
 def _on_threads(count: int, work: Callable[[], object]) -> float:

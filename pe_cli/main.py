@@ -1,5 +1,7 @@
 """The `pe` command: dispatch, messages and exit codes."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -77,4 +79,8 @@ def main() -> None:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
+    # Importing Numba makes many objects and little garbage. Collecting it, as it comes and again at
+    # exit, would take a fifth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     pe(prog_name="pe")

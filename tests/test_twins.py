@@ -55,7 +55,7 @@ def assert_twins(algo, data, form, lam=0.0, reg=0.0, order="random", epochs=3, *
     fractions = (fraction for batch in draws.uniform for fraction in batch)
     objective = Objective(data, lam, reg, projected=not algorithm.is_online)
     theirs = list(TWINS[algo](objective, rows, flags | {"fractions": fractions}))
-    assert np.abs(theirs[-1] - objective.start).max() > 1e-3
+    assert np.abs(theirs[-1] - objective.start).max() > 1e-6
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-10 * max(1, np.abs(theirs).max()))
 
 
@@ -121,14 +121,14 @@ def test_ilstd_with_a_deep_tournament():
     seed=st.integers(0, 10**6),
     n=st.integers(8, 50),
     d=st.integers(6, 35),
-    k=st.integers(2, 5),
+    k=st.sampled_from([3, 33]),  # unrolled or not
     lam=st.floats(0.05, 1),
     form=st.sampled_from(FORMS),
 )
 def test_any_shape(algo, seed, n, d, k, lam, form):
-    data = random_data(seed, n, d, k, off_policy=True, start=True)
+    data, small = random_data(seed, n, d, k, off_policy=True, start=True), (3 / k) ** 2
     reg = 0.3 * (algo in TAKING_REG)
-    assert_twins(algo, data, form, lam, reg, epochs=2, step=0.002, dual_step=0.003)
+    assert_twins(algo, data, form, lam, reg, epochs=2, step=0.002 * small, dual_step=0.003 * small)
 
 
 @pytest.mark.parametrize("case", json.loads((SAMPLES / "boyan14.json").read_text()))

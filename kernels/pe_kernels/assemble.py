@@ -6,7 +6,7 @@ import numpy as np
 
 from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import CsrRows, Matrix, Rows
-from pe_kernels.matrix import entry, extent, prefetch_row
+from pe_kernels.matrix import column_at, extent, prefetch_row, value_at
 from pe_kernels.simd import at, prefetch
 from pe_kernels.transition import next_state, value_or
 
@@ -24,7 +24,7 @@ def count_columns(matrix: Matrix, start: int, stop: int, counts: np.ndarray) -> 
     for row in range(start, stop):
         first, last = extent(matrix, row)
         for position in range(first, last):
-            counts[entry(matrix, first, position)[0]] += 1
+            counts[column_at(matrix, first, position)] += 1
 
 
 @kernel
@@ -40,7 +40,8 @@ def transpose(
     for row in range(start, stop):
         first, last = extent(matrix, row)
         for position in range(first, last):
-            column, value = entry(matrix, first, position)
+            column = column_at(matrix, first, position)
+            value = value_at(matrix, position)
             place = np.uint64(cursors[column])
             cursors[column] += 1
             row_numbers[place] = row
@@ -52,15 +53,20 @@ def transpose(
 def add_row(
     matrix: Any, row: int, factor: float, total: Accumulator, columns: np.ndarray, count: int
 ) -> int:
-    """Add factor × a row to `total`. New columns go to `columns`, whose new length is returned."""
+    """Add factor × a row to `total`. New columns go to `columns`, whose new length is returned.
+
+    `columns` needs one place to spare.
+    """
     if matrix is not None:
         first, last = extent(matrix, row)
         for position in range(first, last):
-            column, value = entry(matrix, first, position)
+            column = column_at(matrix, first, position)
+            value = value_at(matrix, position)
             total.sums[column] += factor * value
-            if not total.listed[column]:
-                total.listed[column], columns[count] = 1, column
-                count += 1
+            # No branch: it would be mispredicted for every new column.
+            columns[np.uint64(count)] = column
+            count += 1 - total.listed[column]
+            total.listed[column] = 1
     return count
 
 
@@ -82,7 +88,7 @@ def product_rows(
     written, final = 0, len(row_numbers) - 1
     out.indptr[0] = 0
     for i in range(start, stop):
-        if written + len(total.sums) > len(out.values):
+        if written + len(total.sums) >= len(out.values):
             return i
         begun, owed = written, 0.0
         for place in range(starts[i], starts[i + 1]):

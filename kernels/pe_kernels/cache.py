@@ -34,7 +34,7 @@ class KernelCache(caching.NullCache):
         self.source = _file_digest(Path(function.__code__.co_filename))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Numba's cache first imports all of the compiler's tables, which finished code never reads.
         for path in self._paths(sig, target_context.codegen()):
             with suppress(OSError):
                 stored = path.read_bytes()

@@ -11,7 +11,7 @@ import numpy as np
 from pe_kernels.assemble import Accumulator, add_row
 from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import Matrix, Rows
-from pe_kernels.matrix import entry, extent
+from pe_kernels.matrix import column_at, extent, value_at
 from pe_kernels.simd import at
 from pe_kernels.tournament import Tournament, raise_bound, winner
 from pe_kernels.transition import look_ahead, next_state, value_or
@@ -38,7 +38,8 @@ class Backlog(NamedTuple):
 def _file_row(states: Matrix, row: int, step: int, factor: float, backlog: Backlog) -> None:
     first, last = extent(states, row)
     for position in range(first, last):
-        column, value = entry(states, first, position)
+        column = column_at(states, first, position)
+        value = value_at(states, position)
         if value * factor != 0:
             end = backlog.spans[column, 1]
             if not len(backlog.steps):
@@ -97,7 +98,8 @@ def _catch_up(
             columns.rows[moved + place] = columns.rows[first + place]
             columns.values[moved + place] = columns.values[first + place]
         first, last = moved, moved + last - first
-        columns.used[0] = first + min(2 * (last - first + fresh), len(total.sums))
+        # Most columns of a large M are written once, so only those that grow get room to spare.
+        columns.used[0] = first + min(2 * (last - first) + fresh, len(total.sums))
         columns.spans[j, 0], columns.spans[j, 2] = first, columns.used[0]
     for i in touched[:count]:
         if total.listed[i]:
@@ -114,7 +116,8 @@ def _dot(states: Matrix, row: int, theta: np.ndarray) -> float:
     first, last = extent(states, row)
     total = 0.0
     for position in range(first, last):
-        column, value = entry(states, first, position)
+        column = column_at(states, first, position)
+        value = value_at(states, position)
         total += value * theta[column]
     return total
 
@@ -135,14 +138,16 @@ def _take_in(
     error = reward - _dot(rows.states, t, theta) + discount * _dot(rows.states, successor, theta)
     first, last = extent(left, t)
     for position in range(first, last):
-        column, value = entry(left, first, position)
+        column = column_at(left, first, position)
+        value = value_at(left, position)
         mu.values[column] += ratio * error * value
         raise_bound(mu, column)
         length += abs(value)
     if masses is not None:
         first, last = extent(rows.states, t)
         for position in range(first, last):
-            column, value = entry(rows.states, first, position)
+            column = column_at(rows.states, first, position)
+            value = value_at(rows.states, position)
             masses[column] += ratio * length * abs(value)
 
 

@@ -6,11 +6,17 @@ import numpy as np
 
 # Doubles in a cache line: dense rows are read this many at a time.
 GROUP = 8
+MOST_UNROLLED = 32
 
 
 class KHotRows(NamedTuple):
     indices: np.ndarray  # flat uint32, k a row
-    k: int
+    k: tuple[bool, ...] | int  # a tuple of length k, which compiles k into the kernel, or k
+
+    @classmethod
+    def of(cls, indices: np.ndarray) -> "KHotRows":
+        k = indices.shape[1]
+        return cls(indices.ravel(), (True,) * k if k <= MOST_UNROLLED else k)
 
 
 class CsrRows(NamedTuple):

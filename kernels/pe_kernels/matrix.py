@@ -2,8 +2,9 @@
 
 gather(matrix, row, weights, zero)     the row's dot product with each of the vectors
 scatter(matrix, row, weights, amount)  add amount[lane] × the row to each of the vectors
-extent(matrix, row)                    the row's (first, last) positions, for `entry`
-entry(matrix, first, position)         (column, value)
+extent(matrix, row)                    the row's (first, last) positions
+column_at(matrix, first, position)     the column and the value of one of the row's entries
+value_at(matrix, position)
 """
 
 from typing import Any
@@ -15,6 +16,7 @@ from pe_kernels.layout import GROUP, CsrRows, DenseRows, KHotRows
 from pe_kernels.simd import (
     at,
     collapse,
+    count_of,
     load,
     load_group,
     multiply_add,
@@ -26,7 +28,8 @@ from pe_kernels.simd import (
 
 
 def _khot_extent(matrix: Any, row: int) -> tuple[int, int]:
-    return row * matrix.k, (row + 1) * matrix.k
+    k = count_of(matrix.k)
+    return row * k, row * k + k
 
 
 def _csr_extent(matrix: Any, row: int) -> tuple[int, int]:
@@ -37,27 +40,33 @@ def _dense_extent(matrix: Any, row: int) -> tuple[int, int]:
     return row * matrix.d, (row + 1) * matrix.d
 
 
-def _khot_entry(matrix: Any, first: int, position: int) -> tuple[Any, float]:
-    return at(matrix.indices, position), 1.0
+def _listed_column(matrix: Any, first: int, position: int) -> Any:
+    return at(matrix.indices, position)
 
 
-def _csr_entry(matrix: Any, first: int, position: int) -> tuple[Any, float]:
-    return at(matrix.indices, position), at(matrix.values, position)
+def _counted_column(matrix: Any, first: int, position: int) -> Any:
+    return np.uint32(position - first)
 
 
-def _dense_entry(matrix: Any, first: int, position: int) -> tuple[Any, float]:
-    return np.uint32(position - first), at(matrix.values, position)
+def _one(matrix: Any, position: int) -> float:
+    return 1.0
+
+
+def _stored_value(matrix: Any, position: int) -> float:
+    return at(matrix.values, position)
 
 
 extent = by_form({KHotRows: _khot_extent, CsrRows: _csr_extent, DenseRows: _dense_extent})
-entry = by_form({KHotRows: _khot_entry, CsrRows: _csr_entry, DenseRows: _dense_entry})
+column_at = by_form({KHotRows: _listed_column, CsrRows: _listed_column, DenseRows: _counted_column})
+value_at = by_form({KHotRows: _one, CsrRows: _stored_value, DenseRows: _stored_value})
 
 
 def _sparse_gather(matrix: Any, row: int, weights: np.ndarray, zero: Any) -> Any:
     first, last = extent(matrix, row)
     lanes, total = len(unpack(zero)), zero
     for position in range(first, last):
-        column, value = entry(matrix, first, position)
+        column = column_at(matrix, first, position)
+        value = value_at(matrix, position)
         total = multiply_add(value, load(weights, column * lanes, zero), total)
     return total
 
@@ -78,7 +87,8 @@ def _sparse_scatter(matrix: Any, row: int, weights: np.ndarray, amount: Any) -> 
     first, last = extent(matrix, row)
     lanes = len(unpack(amount))
     for position in range(first, last):
-        column, value = entry(matrix, first, position)
+        column = column_at(matrix, first, position)
+        value = value_at(matrix, position)
         place = column * lanes
         store(weights, place, multiply_add(value, amount, load(weights, place, amount)))
 

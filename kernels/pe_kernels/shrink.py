@@ -11,7 +11,7 @@ import numpy as np
 
 from pe_kernels.jit import by_form, inline
 from pe_kernels.layout import GROUP, CsrRows, DenseRows, KHotRows, Rows
-from pe_kernels.matrix import entry, extent
+from pe_kernels.matrix import column_at, extent
 from pe_kernels.simd import at
 
 SMALLEST_SCALE = 1e-100
@@ -57,7 +57,7 @@ def _lift_row(
     if matrix is not None:
         first, last = extent(matrix, row)
         for position in range(first, last):
-            count = _lift(weights, entry(matrix, first, position)[0] * lanes + lane, alive, count)
+            count = _lift(weights, column_at(matrix, first, position) * lanes + lane, alive, count)
     return count
 
 

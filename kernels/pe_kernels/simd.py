@@ -16,6 +16,7 @@ from pe_kernels.layout import GROUP
 FAN = 32
 
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
+_FUSE = ("contract",)
 
 
 class Lanes(types.Type):
@@ -65,6 +66,17 @@ def at(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(_address(context, builder, signature, args))
 
     return array.dtype(array, index), build
+
+
+@intrinsic
+def count_of(typing: Any, count: Any) -> Any:
+    """An integer as it is, or a tuple's length as a constant that loops can be unrolled by."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_tuple = isinstance(count, types.BaseTuple)
+        return context.get_constant(types.intp, len(count)) if is_tuple else args[0]
+
+    return types.intp(count), build
 
 
 @intrinsic
@@ -124,7 +136,8 @@ def multiply_add(typing: Any, factor: Any, lanes: Any, addend: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         factors = _broadcast(builder, args[0], lanes.count)
-        return _call(builder, f"llvm.fmuladd.v{lanes.count}f64", args[1].type, factors, *args[1:])
+        # LLVM may fuse the two, or drop a factor of one.
+        return builder.fadd(builder.fmul(factors, args[1], flags=_FUSE), args[2], flags=_FUSE)
 
     return lanes(factor if factor == lanes else types.float64, lanes, lanes), build
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pe_kernels.jit import kernel
 from pe_kernels.layout import CsrRows, Matrix
-from pe_kernels.matrix import entry, extent
+from pe_kernels.matrix import column_at, extent, value_at
 
 
 class RunningTrace(NamedTuple):
@@ -60,7 +60,8 @@ def sparse_traces(
         for place in range(count):
             values[columns[place]] *= decays[t]
         for position in range(first, last):
-            column, value = entry(states, first, position)
+            column = column_at(states, first, position)
+            value = value_at(states, position)
             values[column] += value
             if not listed[column]:
                 listed[column], columns[count] = True, column

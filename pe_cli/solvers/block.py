@@ -17,7 +17,7 @@ from pe_kernels.layout import Matrix, Rows, Weights
 
 # A thread's share of a gradient must outweigh starting it, and adding up its d results.
 PIECE_ENTRIES = 1 << 18
-PIECE_ENTRIES_PER_FEATURE = 16
+PIECE_ENTRIES_PER_FEATURE = 32
 MOST_PIECES = 32
 
 
@@ -148,8 +148,9 @@ class Block:
     @cached_property
     def _pieces(self) -> list[tuple[int, int]]:
         """Ranges of rows that no trace runs across. A power of two shares out evenly."""
-        size = max(PIECE_ENTRIES, PIECE_ENTRIES_PER_FEATURE * self.d)
-        wanted = min(max(stored_entries(self.data.states) // size, 1), MOST_PIECES)
+        entries = stored_entries(self.data.states)
+        affordable = max(entries // (PIECE_ENTRIES_PER_FEATURE * self.d), 1 + (entries > 8 * self.d))
+        wanted = max(min(entries // PIECE_ENTRIES, affordable, MOST_PIECES), 1)
         cuts = np.linspace(0, self.n, 2 ** (wanted.bit_length() - 1) + 1).astype(int)
         if self.decays is not None:
             breaks = np.concatenate(([0], np.flatnonzero(self.decays == 0), [self.n]))

@@ -9,7 +9,7 @@ from pe_kernels.layout import CsrRows, DenseRows, KHotRows, Matrix
 
 def kernel_form(matrix: FeatureMatrix) -> Matrix:
     if isinstance(matrix, KHot):
-        return KHotRows(matrix.indices.ravel(), matrix.indices.shape[1])
+        return KHotRows.of(matrix.indices)
     if isinstance(matrix, np.ndarray):
         return DenseRows(matrix.ravel(), matrix.shape[1])
     return csr_rows(matrix)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pe_cli.data.matrices import scipy_form
-from pe_cli.machine import require_memory
+from pe_cli.machine import free_memory, require_memory
 from pe_cli.solvers.base import Draws, Tuning
 from pe_cli.solvers.block import Block
 from pe_cli.solvers.online import OnlineSolver
@@ -55,7 +55,7 @@ class Ilstd(OnlineSolver):
         used, tick = np.array([len(self.rows)]), 0
         while tick >= 0:
             if used[0] + self.problem.d > len(self._pool[0]):
-                self._grow(used[0] + self.problem.d + 4 * len(backlog.steps))
+                self._grow(len(backlog.steps))
             tick = ilstd_steps(
                 block.rows,
                 block.trace_rows or block.rows.states,
@@ -114,8 +114,12 @@ class Ilstd(OnlineSolver):
         # Before any feature is seen μ is zero, and any choice does nothing.
         return np.append(self.seen, 0)[picks]
 
-    def _grow(self, least: int) -> None:
-        size = max(least, 2 * len(self._pool[0]))
-        require_memory(12.0 * size, "iLSTD's matrix M", "Use td or auto, or a lower --lambda.")
-        self._pool = np.empty(size, np.uint32), np.empty(size)
-        self._pool[0][: len(self.rows)], self._pool[1][: len(self.rows)] = self.rows, self.values
+    def _grow(self, updates: int) -> None:
+        """Pages that are never touched cost nothing, so ask at once for all that may be needed."""
+        problem, used = self.problem, len(self.rows)
+        least = 2 * (used + problem.d)
+        require_memory(12.0 * least, "iLSTD's matrix M", "Use td or auto, or a lower --lambda.")
+        ample = min(2 * updates * problem.trace_entries, 3 * problem.d**2, free_memory() / 48)
+        size = least + int(ample)
+        self._pool = np.zeros(size, np.uint32), np.zeros(size)
+        self._pool[0][:used], self._pool[1][:used] = self.rows, self.values

@@ -6,7 +6,7 @@ from pe_cli.solvers.arnoldi import Arnoldi
 from pe_cli.solvers.large_system import LargeSystem
 from pe_cli.solvers.state import Stateful
 
-CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 60, 12, 500
+CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 60, 20, 500
 BASIS_NUMBERS = 1 << 25
 # A cycle that cuts the residual by less than this much is slow.
 SLOW = 1.4

@@ -20,8 +20,9 @@ from pe_cli.solvers.sparse_factors import Band, BandLu, IncompleteLu
 
 # A complete factor comes first if it costs less than this, and last if less than that.
 QUICK_FLOPS, MOST_FLOPS = 3e10, 2e13
-# It factors A + this × diag(C), which is not singular. The iterations then undo the shift.
-FACTOR_SHIFT = 1e-9
+# It factors A + this × diag(C), which is not singular, and the iterations undo the shift. A smaller
+# one would magnify rounding along the directions that no row sees.
+FACTOR_SHIFT = 1e-6
 # Assembling and factoring hold A about this many times over.
 BYTES_PER_ENTRY = 72
 
