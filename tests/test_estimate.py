@@ -85,6 +85,21 @@ def test_a_warning_when_the_answer_rests_on_states_outside_the_data():
     assert not run(MC)["warnings"]
 
 
+def test_a_warning_when_the_value_is_impossible():
+    datasets = {
+        "features": [1, 1.1],
+        "next_features": [1.1, 1.21],
+        "rewards": [1, 1],
+        "timeouts": [0, 1],
+    }
+    assert "allow values from 0 to 10" in run(write("a.h5", datasets), gamma=0.9)["warnings"][0]
+
+
+def test_true_values_hold_for_the_files_own_discount():
+    assert run(MC, gamma=0.95)["rmse"] < 1
+    assert run(MC, gamma=0.5)["rmse"] is None
+
+
 def test_holdout_keeps_whole_episodes_back():
     """Each episode has its own state, so nothing learned on the others applies to it."""
     states = np.repeat(np.arange(10), 2)

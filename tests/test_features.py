@@ -121,6 +121,29 @@ def test_the_default_serves_seventeen_dimensions():
     assert run(path, gamma=0.9).value == pytest.approx(true.mean(), rel=0.1)
 
 
+def test_the_default_is_linear_where_states_drift_out_of_the_data():
+    rng = np.random.default_rng(0)
+    for steps, degree in (
+        (rng.normal(size=(200, 51, 4)), 4),
+        (rng.normal(size=(200, 51, 4)).cumsum(axis=1), 1),
+    ):
+        datasets = {
+            "observations": steps[:, :-1].reshape(-1, 4),
+            "next_observations": steps[:, 1:].reshape(-1, 4),
+        }
+        path = write(
+            "a.h5", datasets | {"rewards": np.ones(10000), "timeouts": np.arange(10000) % 50 == 49}
+        )
+        assert (run(path, gamma=0.99)["d"] == 5) == (degree == 1)
+
+
+@pytest.mark.parametrize("spec", ["rbf:bins=14,width=3", "fourier:order=15", "poly:degree=14"])
+def test_nearly_dependent_features_still_converge(spec):
+    result = run(MC, features=spec)
+    assert result["value"]["low"] < result["value"]["high"]
+    assert result.value == pytest.approx(result["mean_return"]["mean"], rel=0.01)
+
+
 @pytest.mark.parametrize("spec", SPECS)
 def test_the_saved_map_reproduces_the_run(spec):
     result = run(SAMPLES / "d4rl_v2.hdf5", gamma=0.99, features=spec)

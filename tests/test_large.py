@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pe_cli.solvers import assembly, large_system, problem
-from pe_cli.solvers.sparse_factors import Band, BandLu, IncompleteLu
+from pe_cli.solvers.sparse_factors import Band, IncompleteLu, complete_lu
 from reference.objective import Objective
 from support import FORMS, generate, khot_matrix, random_data, refusal, run, write
 
@@ -43,9 +43,9 @@ class Sparse:
         return self.a @ theta[self.seen] - self.b
 
 
-@pytest.mark.parametrize("route", ["a banded LU", "an incomplete LU", "diag(C)"])
+@pytest.mark.parametrize("route", ["a sparse LU", "an incomplete LU", "diag(C)"])
 def test_each_route_meets_its_criterion(large, route, monkeypatch):
-    if route != "a banded LU":
+    if route != "a sparse LU":
         monkeypatch.setattr(large_system, "MOST_FLOPS", 0)
     if route == "diag(C)":
         monkeypatch.setattr(large_system, "BYTES_PER_ENTRY", 1e12)
@@ -135,9 +135,9 @@ def test_factors_with_a_constant_feature(transposed):
     matrix, vector = sparse.csr_array(matrix), rng.normal(size=d)
     band = Band(matrix)
     assert band.order[-1] == 0
-    assert np.diff(band.cuts).max() < 100
+    assert band.widths.max() < 10
     expected = np.linalg.solve(matrix.toarray().T if transposed else matrix.toarray(), vector)
-    np.testing.assert_allclose(BandLu(matrix, band).solve(vector, transposed), expected)
+    np.testing.assert_allclose(complete_lu(matrix)(vector, transposed), expected)
     # This pattern has no fill, so the incomplete factor is complete.
     incomplete = IncompleteLu(matrix, np.full(d, 1e-12), band.order)
     np.testing.assert_allclose(incomplete.solve(vector, transposed), expected, atol=1e-10)

@@ -105,7 +105,9 @@ def open_dataset(options: DataOptions, mapper: PartMapper | None = None) -> Data
     if header.role != "observations":
         return dataset
 
-    observed = Observed(header.dimensions, stored.low, stored.high, stored.integral, dataset.n)
+    observed = Observed(
+        header.dimensions, stored.low, stored.high, stored.integral, dataset.n, stored.spreading
+    )
     feature_map = build_map(spec, observed, options.low, options.high)
     parts = [replace(part, feature_map=feature_map) for part in parts]
     reference = header.reference and Reference(

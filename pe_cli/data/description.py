@@ -22,7 +22,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "d": header.width,
         "episodes": counts["episodes"],
         "terminated": counts["terminated"],
-        "truncated": counts["episodes"] - counts["terminated"],
+        "truncated": stored.truncated,
         "dropped": counts["dropped"],
         "unmarked_resets": counts["unmarked_resets"],
         "gamma": header.gammas[0]

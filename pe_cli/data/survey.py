@@ -35,6 +35,8 @@ class Survey:
     high: np.ndarray
     seen: np.ndarray  # by column: some row's own state is non-zero there
     starts: np.ndarray  # the sum of the episodes' first states
+    # Of dense states, Σx and Σx² by column: over the rows, then over next states at timeouts.
+    powers: np.ndarray | float = 0.0
     counts: Counter[str] = field(default_factory=Counter)
     rewards: Spread = field(default_factory=Spread)
     ratios: Spread = field(default_factory=Spread)
@@ -51,6 +53,21 @@ class Survey:
     def scales(self) -> np.ndarray:
         """Each column's largest magnitude."""
         return np.maximum(np.maximum(self.high, -self.low), 0)
+
+    @property
+    def truncated(self) -> int:
+        return self.counts["episodes"] - self.counts["terminated"]
+
+    @property
+    def spreading(self) -> float:
+        """How fast, per step, the worst dense column spreads outwards until it is cut off."""
+        n = self.counts["rows"]
+        (total, squares), (cut_total, cut_squares) = np.asarray(self.powers)
+        mean = total / n
+        variance = squares / n - mean**2
+        excess = cut_squares - 2 * mean * cut_total + self.truncated * (mean**2 - variance)
+        varies = variance > 1e-12 * mean**2
+        return float((excess[varies] / variance[varies]).max(initial=0)) / (2 * n)
 
     @property
     def off_policy(self) -> bool:
@@ -89,6 +106,10 @@ class Survey:
             if not self.seen.all():
                 self.seen |= states[:n].any(axis=0)
             self.integral = self.integral and bool((states == np.floor(states)).all())
+            cut_off = states[chunk.successors[chunk.ends & ~chunk.terminals]]
+            self.powers += np.array(
+                [(x.sum(axis=0), np.einsum("ij,ij->j", x, x)) for x in (states[:n], cut_off)]
+            )
             arrays = [states]
         else:
             np.minimum.at(self.low, states.indices, states.data)
@@ -101,6 +122,7 @@ class Survey:
     def add(self, other: "Survey") -> None:
         self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         self.seen, self.starts = self.seen | other.seen, self.starts + other.starts
+        self.powers = self.powers + other.powers
         self.counts.update(other.counts)
         self.rewards += other.rewards
         self.ratios += other.ratios

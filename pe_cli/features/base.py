@@ -22,6 +22,7 @@ class Observed:
     high: np.ndarray
     integral: bool
     rows: int
+    spreading: float = 0.0  # per step, of states that drift outwards until a timeout
 
     @property
     def discrete(self) -> np.ndarray:

@@ -17,6 +17,7 @@ LARGEST_SETTING = 2**31 - 1
 ROWS_PER_FEATURE = 15
 MOST_TILES = 3200
 MOST_TERMS = 256
+SAFE_GROWTH = 0.005
 MOST_TABLE_STATES = 1 << 22
 
 
@@ -66,8 +67,8 @@ def build_map(
     if spec.kind in (Polynomial, Raw):
         # Bounds do not change what these span, and loose ones would ruin their conditioning.
         bounds = _with_flags(fallback, low, high, observed)
-    elif spec.kind is OneHot and low is None and len(observed.low) == 1:
-        if not observed.discrete[0] and observed.high[0] < MOST_TABLE_STATES:
+    elif spec.kind is OneHot and low is None and observed.discrete.tolist() == [False]:
+        if observed.high[0] < MOST_TABLE_STATES:
             bounds[0] = min(bounds[0, 0], 0)  # so that theta[s] is the value of state s
     return spec.kind.build(Frame(observed, *bounds), spec.settings)
 
@@ -120,7 +121,12 @@ def _choose(frame: Frame) -> Spec:
     # Whole groups of terms, so that no dimension is favoured: linear, then squares, then degrees.
     dimensions = len(levels)
     groups = [(1, dimensions + 1), (2, 2 * dimensions + 1)]
-    groups += [(degree, math.comb(dimensions + degree, degree)) for degree in (2, 3, 4, 5)]
+    groups += [(degree, math.comb(dimensions + degree, degree)) for degree in (2, 3, 4)]
+    # A timeout's next state is valued by extrapolation. Where states spread, a term of degree p
+    # grows p times as fast, and once that nears 1 − γ its weight runs wild.
+    groups = groups[:1] + [
+        group for group in groups[1:] if group[0] * observed.spreading < SAFE_GROWTH
+    ]
     fitting = [group for group in groups if group[1] <= min(affordable, MOST_TERMS)]
     degree, terms = fitting[-1] if fitting else groups[0]
     return Spec(Polynomial, {"degree": degree, "terms": terms})

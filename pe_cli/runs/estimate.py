@@ -98,16 +98,20 @@ def _adjoint(
     if problem.is_dense:
         exact = problem.exact
         solved = exact.adjoint(start)
+        if solved is None:
+            return None
         if problem.reg:
-            return np.array([solved, exact.span.unwhiten(exact.k @ solved)])
-        # Otherwise the data leaves the start value free, as where every ratio there is zero.
-        is_determined = np.linalg.norm(solved @ exact.a - start) <= 1e-3 * np.linalg.norm(start)
-        return np.array([0 * solved, solved]) if is_determined else None
+            return np.array([solved, exact.span.unwhiten(exact.span.whiten(exact.a @ solved))])
+        return np.array([0 * solved, solved])
 
     from pe_cli.solvers.krylov import Krylov
     from pe_cli.solvers.large_system import LargeSystem
 
     system = system or LargeSystem(problem, may_assemble=False)
+    if system.factor and system.is_assembled and not problem.reg:
+        # Next states outside the span leave Aᵀy = g with no exact solution. The shifted factor
+        # chose among the free values, so its own adjoint is the one that applies.
+        return np.array([0 * start, system.factor(start, True)])
     # With ρ the system's transpose is itself, but for the sign of w.
     target = np.concatenate([start, np.zeros(system.size - system.d)])
     krylov = Krylov(system, target, transposed=not problem.reg)

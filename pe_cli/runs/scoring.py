@@ -40,7 +40,7 @@ class Scorer:
         visited = problem.visited
         if problem.is_dense:
             self.optimum, self.b = problem.exact, problem.exact.b
-            self.cost = float(visited.sum()) ** 2 * (1.5 if problem.reg else 1)
+            self.cost = float(visited.sum()) ** 2 * (2 if problem.reg else 1.5)
         else:
             self.b = self.system.b if self.system else problem.b[visited]
             self.cost = self.system.product_work if self.system else problem.pass_work
@@ -51,7 +51,9 @@ class Scorer:
                 self.cost += large.cost
         self.cost += 10 * problem.d
 
-        self.reference = problem.dataset.header.reference
+        # True values hold for the file's own discount alone.
+        header = problem.dataset.header
+        self.reference = header.reference if header.gammas in ((), (problem.gamma,)) else None
         if self.reference:
             self.known_states = scipy_form(self.reference.states)[:, problem.columns]
             self.cost += stored_entries(self.known_states)

@@ -11,6 +11,7 @@ from pe_cli.data.description import describe
 from pe_cli.runs.driver import Driver, Outcome
 from pe_cli.runs.estimate import start_value
 from pe_cli.runs.folder import FORMAT_VERSION
+from pe_cli.solvers.problem import Problem
 from pe_cli.solvers.registry import resolve
 
 # Warn when this share of the start value's discounted future passes outside the data, or, where
@@ -30,6 +31,7 @@ def summarise(driver: Driver, outcome: Outcome, held: Dataset | None) -> dict[st
         is_converged = outcome.status == "converged"
         answer |= start_value(problem, outcome.theta, outcome.w, is_converged, solver.system)
         warnings += _outside_warning(answer["projected_rows"], answer["outside_share"], problem.n)
+        warnings += _impossible_warning(answer["value"]["estimate"], problem)
         if held:
             from pe_cli.runs.holdout import holdout_errors
 
@@ -70,6 +72,19 @@ def summarise(driver: Driver, outcome: Outcome, held: Dataset | None) -> dict[st
         },
         "format_version": FORMAT_VERSION,
     }
+
+
+def _impossible_warning(estimate: float, problem: Problem) -> list[str]:
+    """No discounted sum of these rewards lies outside their range over 1 − γ."""
+    rewards, horizon = problem.dataset.survey.rewards, 1 - problem.gamma
+    low, high = min(rewards.low, 0), max(rewards.high, 0)
+    slack = 0.05 * (high - low)
+    if not horizon or not slack or low - slack <= estimate * horizon <= high + slack:
+        return []
+    return [
+        f"These rewards allow values from {low / horizon:.4g} to {high / horizon:.4g}, and the "
+        "estimate lies outside. The features extrapolate badly: use fewer, or a larger --lambda."
+    ]
 
 
 def _outside_warning(rows: int, share: float | None, n: int) -> list[str]:

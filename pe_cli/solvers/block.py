@@ -149,7 +149,9 @@ class Block:
     def _pieces(self) -> list[tuple[int, int]]:
         """Ranges of rows that no trace runs across. A power of two shares out evenly."""
         entries = stored_entries(self.data.states)
-        affordable = max(entries // (PIECE_ENTRIES_PER_FEATURE * self.d), 1 + (entries > 8 * self.d))
+        affordable = max(
+            entries // (PIECE_ENTRIES_PER_FEATURE * self.d), 1 + (entries > 8 * self.d)
+        )
         wanted = max(min(entries // PIECE_ENTRIES, affordable, MOST_PIECES), 1)
         cuts = np.linspace(0, self.n, 2 ** (wanted.bit_length() - 1) + 1).astype(int)
         if self.decays is not None:

@@ -12,6 +12,8 @@ SINGULAR = 1e-11
 # Aθ = b counts as solved when this share of b, in the C⁺ norm, is left over.
 UNEXPLAINED = 1e-6
 
+Solution = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray | None]]
+
 
 class Exact:
     """f(θ) = ½ ‖Kθ − target‖² + ½ ρ ‖θ‖², where K is A whitened. All vectors are visited-only."""
@@ -20,16 +22,15 @@ class Exact:
         self.span, self.reg = Span(c), reg
         # Projecting A's rows is projecting every next state.
         self.a, self.b, self.c = self.span.project(a), b, c
-        self.k, self.target = self.span.whiten(self.a), self.span.whiten(b)
+        self.target = self.span.whiten(b)
+        self.solvable = True
         self.theta, self.adjoint = self._ridge() if reg else self._least_norm()
-        left_over = self.target - self.k @ self.theta
-        self.w = self.span.unwhiten(left_over)
-        unexplained = np.linalg.norm(left_over) > UNEXPLAINED * np.linalg.norm(self.target)
-        self.solvable = bool(reg or not unexplained)
+        left_over = self.span.whiten(b - self.a @ self.theta)
+        self.w = self.span.project(self.span.unwhiten(left_over))
 
     def misfit(self, theta: np.ndarray) -> float:
         """f(θ) without its ρ term."""
-        error = self.k @ theta - self.target
+        error = self.span.whiten(self.a @ theta - self.b)
         return 0.5 * float(error @ error)
 
     def excess(self, theta: np.ndarray) -> float:
@@ -37,36 +38,74 @@ class Exact:
         if self.solvable and not self.reg:
             return self.misfit(theta)
         error = theta - self.theta
-        whitened = self.k @ error
+        whitened = self.span.whiten(self.a @ error)
         return 0.5 * float(whitened @ whitened + self.reg * (error @ error))
 
-    def _ridge(self) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    def _ridge(self) -> Solution:
         """θ, and the map from g to (KᵀK + ρI)⁻¹ g. QR does not square the conditioning."""
-        d = len(self.b)
-        stacked = np.block([[self.k, self.target[:, None]], [np.sqrt(self.reg) * np.eye(d, d + 1)]])
+        d, k = len(self.b), self.span.whiten(self.a)
+        stacked = np.block([[k, self.target[:, None]], [np.sqrt(self.reg) * np.eye(d, d + 1)]])
         (factor,) = linalg.qr(stacked, mode="r", overwrite_a=True, check_finite=False)
         upper = factor[:d, :d].copy()
         theta = self.span.project(linalg.solve_triangular(upper, factor[:d, d]))
         return theta, lambda g: linalg.cho_solve((upper, False), self.span.project(g))
 
-    def _least_norm(self) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """θ, and the map from g to the least-squares y of Aᵀy = g."""
-        span = self.span
-        square = span.whiten(self.k.T).T
-        factors, pivots, info = linalg.lapack.dgetrf(square)
-        size = np.abs(square).sum(axis=0).max()
-        if not info and linalg.lapack.dgecon(factors, size)[0] * min(size, 1) > 100 * SINGULAR:
-            lu = factors, pivots
-            theta = span.unwhiten(linalg.lu_solve(lu, self.target))
-            theta += span.unwhiten(linalg.lu_solve(lu, self.target - self.k @ theta))
-            return theta, lambda g: span.unwhiten(
-                linalg.lu_solve(lu, span.whiten(span.project(g)), 1)
-            )
+    def _least_norm(self) -> Solution:
+        """θ, and the map from g to a y with Aᵀy = g, or to None if g·θ is not determined."""
+        return self._if_well_conditioned() or self._whitened()
 
-        left, values, right = linalg.svd(square)
-        kept = values > SINGULAR * max(values[0], 1)
-        inverse = (right[kept].T / values[kept]) @ left[:, kept].T
-        theta = span.unwhiten(inverse @ self.target)
-        free = np.linalg.qr(span.unwhiten(right[~kept].T))[0]
-        theta -= free @ (free.T @ theta)
-        return theta, lambda g: span.unwhiten(inverse.T @ span.whiten(span.project(g)))
+    def _refined(self, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        theta = np.zeros(len(self.b))
+        for _ in range(3):
+            theta += self.span.project(solve(self.b - self.a @ theta))
+        return theta
+
+    def _if_well_conditioned(self) -> Solution | None:
+        """The usual case: on a basis of the features, A can simply be factored."""
+        span, basis = self.span, self.span.basis
+        scales = np.sqrt(self.c.diagonal()[basis])
+        square = self.a[np.ix_(basis, basis)]
+        square /= scales
+        square /= scales[:, None]
+        if not (transposed := _factor(square.T)):
+            return None
+
+        def solve(vector: np.ndarray, trans: int) -> np.ndarray:
+            solved = np.zeros(len(vector))
+            solved[basis] = linalg.lu_solve(transposed, vector[basis] / scales, trans) / scales
+            return solved
+
+        return self._refined(lambda error: solve(error, 1)), lambda g: solve(span.project(g), 0)
+
+    def _whitened(self) -> Solution:
+        """Whitening takes C's conditioning out, so that only A's own singularity is left."""
+        span = self.span
+        square = span.whiten(span.whiten(self.a).T).T
+        if factors := _factor(square.copy(order="F")):
+            inverse, free = (
+                linalg.lu_solve(factors, np.eye(len(square))),
+                np.empty((len(square), 0)),
+            )
+        else:
+            left, values, right = linalg.svd(square)
+            kept = values > SINGULAR * max(values[0], 1)
+            inverse, free = (right[kept].T / values[kept]) @ left[:, kept].T, right[~kept].T
+            unexplained = np.linalg.norm(self.target @ left[:, ~kept])
+            self.solvable = bool(unexplained <= UNEXPLAINED * np.linalg.norm(self.target))
+        theta = self._refined(lambda error: span.unwhiten(inverse @ span.whiten(error)))
+        unseen = np.linalg.qr(span.project(span.unwhiten(free).T).T)[0]
+
+        def adjoint(g: np.ndarray) -> np.ndarray | None:
+            whitened = span.whiten(span.project(g))
+            is_free = np.linalg.norm(whitened @ free) > 1e-3 * np.linalg.norm(whitened)
+            return None if is_free else span.unwhiten(whitened @ inverse)
+
+        return theta - unseen @ (theta @ unseen), adjoint
+
+
+def _factor(square: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The LU factors, in place, of a matrix whose natural size is 1; None if it is near singular."""
+    size = linalg.lapack.dlange("1", square)
+    factors, pivots, info = linalg.lapack.dgetrf(square, overwrite_a=True)
+    is_regular = not info and linalg.lapack.dgecon(factors, size)[0] * min(size, 1) > 10 * SINGULAR
+    return (factors, pivots) if is_regular else None

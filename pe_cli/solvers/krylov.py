@@ -10,7 +10,8 @@ CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 60, 20, 500
 BASIS_NUMBERS = 1 << 25
 # A cycle that cuts the residual by less than this much is slow.
 SLOW = 1.4
-SOLVED = 1e-12
+# Residuals past which a cycle does not go unasked: where it is cheap, and where it is not.
+SOLVED, NEARLY_SOLVED, CHEAP_PRODUCT = 1e-12, 1e-6, 2e6
 
 
 class Krylov(Stateful):
@@ -20,7 +21,9 @@ class Krylov(Stateful):
         self.system, self.target, self.transposed = system, target, transposed
         self.x, self.residual = np.zeros(system.size), target
         self.gain = np.inf  # the factor by which the last cycle cut the residual
-        self.rung = 0  # counts on past the ladder's end, into longer cycles
+        # It counts on past the ladder's end, into longer cycles. A factor that exists is free.
+        is_complete = [each.is_complete for each in system.preconditioners]
+        self.rung = is_complete.index(True) if system.factor else 0
         self.gains = np.full(len(system.preconditioners), np.inf)
         self.work = 0.0
 
@@ -37,6 +40,11 @@ class Krylov(Stateful):
     def preconditioner(self) -> int:
         return self.rung if self.rung < len(self.gains) else int(self.gains.argmax())
 
+    @property
+    def aim(self) -> float:
+        is_complete = self.system.preconditioners[self.preconditioner].is_complete
+        return SOLVED if is_complete or self.system.product_work < CHEAP_PRODUCT else NEARLY_SOLVED
+
     def cycle(self) -> None:
         """One cycle, which is kept only if it truly lowers the residual."""
         system = self.system
@@ -49,7 +57,7 @@ class Krylov(Stateful):
         length = min(length, LONGEST_CYCLE, max(BASIS_NUMBERS // system.size, 20))
         solve, search = preconditioner.build(), Arnoldi(system.size, length)
         search.begin(self.residual)
-        enough = min(SOLVED * np.linalg.norm(self.target), 1e-3 * search.length)
+        enough = min(self.aim * np.linalg.norm(self.target), 1e-2 * search.length)
         while search.remaining > enough:
             self.work += 3 * system.product_work
             product = system.times(solve(search.direction, self.transposed), self.transposed)

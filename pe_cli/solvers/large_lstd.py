@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pe_cli.solvers.base import Draws, Solver, Tuning
-from pe_cli.solvers.krylov import SOLVED, Krylov
+from pe_cli.solvers.krylov import Krylov
 from pe_cli.solvers.large_system import LargeSystem
 from pe_cli.solvers.problem import Problem
 
@@ -56,7 +56,10 @@ class LargeLstd(Solver):
 
     @property
     def is_settled(self) -> bool:
-        return self.krylov.gain < WORTH_ANOTHER or self.krylov.relative_residual <= 100 * SOLVED
+        return (
+            self.krylov.gain < WORTH_ANOTHER
+            or self.krylov.relative_residual <= 10 * self.krylov.aim
+        )
 
     @property
     def is_exhausted(self) -> bool:

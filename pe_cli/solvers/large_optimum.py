@@ -12,7 +12,7 @@ from pe_cli.solvers.block import Block
 from pe_cli.solvers.krylov import Krylov
 from pe_cli.solvers.large_system import BYTES_PER_ENTRY, MOST_FLOPS, LargeSystem
 from pe_cli.solvers.problem import Problem, restrict
-from pe_cli.solvers.sparse_factors import Band, BandLu
+from pe_cli.solvers.sparse_factors import Band, complete_lu
 
 # Two orders of magnitude above rounding, and well below any real pivot.
 SHIFT = 1e-11
@@ -26,11 +26,10 @@ class LargeOptimum:
         except TooLarge:
             raise self._refusal("C does not fit in memory") from None
         self.c = sparse.csr_array(c)
-        band = Band(self.c)
-        flops, size = band.cost()
+        flops, size = Band(self.c).cost()
         if flops > MOST_FLOPS or size > free_memory() / 1.5:
             raise self._refusal(f"factoring C needs {format_bytes(size)} and {flops:.0e} flops")
-        self.factor = BandLu(self.c + sparse.diags_array(SHIFT * self.c.diagonal()), band)
+        self.solve = complete_lu(self.c + sparse.diags_array(SHIFT * self.c.diagonal()))
         self.cost = size + 2 * problem.pass_work
 
         # With ρ = 0, f* is 0 if there is a solution at all. If not, the gap never closes.
@@ -46,7 +45,7 @@ class LargeOptimum:
         wide, visited = np.zeros(self.problem.d), self.problem.visited
         wide[visited] = theta
         error = self.problem.gradient(wide, np.zeros_like(wide), reward_weight)[1, visited]
-        solved = self.factor.solve(error)
+        solved = self.solve(error, False)
         # This form is exact to second order in the shift.
         return max(float(error @ solved - 0.5 * solved @ (self.c @ solved)), 0.0)
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -16,17 +18,15 @@ from pe_cli.machine import free_memory
 from pe_cli.solvers.assembly import Moments, TooLarge, assemble
 from pe_cli.solvers.block import Block
 from pe_cli.solvers.problem import Problem, restrict
-from pe_cli.solvers.sparse_factors import Band, BandLu, IncompleteLu
+from pe_cli.solvers.sparse_factors import Band, IncompleteLu, Solve, complete_lu
 
 # A complete factor comes first if it costs less than this, and last if less than that.
-QUICK_FLOPS, MOST_FLOPS = 3e10, 2e13
+QUICK_FLOPS, MOST_FLOPS = 1e11, 1e13
 # It factors A + this × diag(C), which is not singular, and the iterations undo the shift. A smaller
 # one would magnify rounding along the directions that no row sees.
 FACTOR_SHIFT = 1e-6
 # Assembling and factoring hold A about this many times over.
 BYTES_PER_ENTRY = 72
-
-Solve = Callable[[np.ndarray, bool], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class LargeSystem:
         self.size = self.d * (2 if self.reg else 1)
         self.rows_touched = 0
         self.has_traces = bool(problem.lam * problem.gamma)
-        self.a = self.c = None
+        self.a: Any = None
+        self.c: Any = None
+        self.factor: Solve | None = None  # the complete one, once it has been needed
         if may_assemble and ("dense", 0) not in problem.dataset.survey.forms:
             self._assemble()
         self.is_assembled = self.a is not None and not self.has_traces
@@ -56,7 +58,7 @@ class LargeSystem:
 
     @property
     def product_work(self) -> float:
-        if self.is_assembled and self.a is not None:
+        if self.is_assembled:
             return self.a.nnz * (3 if self.reg else 1)
         return 2 * self.problem.n * self.problem.row_entries
 
@@ -64,7 +66,6 @@ class LargeSystem:
         """`transposed` is only for ρ = 0."""
         theta, w = np.split(x, 2) if self.reg else (None, x) if transposed else (x, None)
         if self.is_assembled:
-            assert self.a is not None
             if not self.reg:
                 return self.a.T @ x if transposed else self.a @ x
             back, forth = -(self.a.T @ w), self.a @ theta + self.c @ w
@@ -84,7 +85,7 @@ class LargeSystem:
 
     @cached_property
     def band(self) -> Band:
-        return Band(self.a if self.c is None else abs(self.a) + abs(self.c))  # type: ignore[arg-type]
+        return Band(self.a if self.c is None else abs(self.a) + abs(self.c))
 
     @cached_property
     def preconditioners(self) -> list[Preconditioner]:
@@ -101,7 +102,7 @@ class LargeSystem:
         if self.a is not None:
             flops, size = self.band.cost(self.size // self.d)
             if flops < MOST_FLOPS and size < free_memory() / 1.5:
-                complete = Preconditioner("a banded LU", self._complete, is_complete=True)
+                complete = Preconditioner("a sparse LU", self._complete, is_complete=True)
                 ladder.insert(0 if flops < QUICK_FLOPS else len(ladder), complete)
         return [replace(each, build=cache(each.build)) for each in ladder]
 
@@ -120,7 +121,6 @@ class LargeSystem:
         self.b = moments.b[problem.visited] / problem.n
 
     def _incomplete(self, scales: np.ndarray, shift: np.ndarray | float) -> Solve:
-        assert self.a is not None
         matrix = self.a + sparse.diags_array(shift) if np.any(shift) else self.a
         return IncompleteLu(matrix, scales, self.band.order).solve
 
@@ -150,13 +150,12 @@ class LargeSystem:
         return apply
 
     def _complete(self) -> Solve:
-        assert self.a is not None
         shift = sparse.diags_array(FACTOR_SHIFT * self.scales)
-        if not self.reg:
-            return BandLu(self.a + shift, self.band).solve
-        ridge = self.reg * sparse.eye_array(self.d)
-        matrix = sparse.block_array([[ridge, -self.a.T], [self.a, self.c + shift]], format="csr")
-        return BandLu(matrix, self.band, copies=2).solve
+        if self.reg:
+            ridge = self.reg * sparse.eye_array(self.d)
+            matrix = sparse.block_array([[ridge, -self.a.T], [self.a, self.c + shift]])
+        self.factor = complete_lu(matrix if self.reg else self.a + shift)
+        return self.factor
 
 
 def _diagonal(scales: np.ndarray, shift: np.ndarray | float) -> Solve:

@@ -5,7 +5,7 @@ from scipy import linalg
 
 # With C scaled to a unit diagonal, a pivot below this is rounding, not data.
 RANK_FLOOR = 2e-13
-RANK_FLOOR_PER_FEATURE = 2e-15
+RANK_FLOOR_PER_FEATURE = 2e-14
 
 
 class Span:
@@ -45,9 +45,9 @@ class Span:
         )
 
     def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
-        """The transpose of `whiten`, projected, so that unwhiten(whiten(x)) is C⁺x."""
+        """The transpose of `whiten`. Projected, unwhiten(whiten(x)) is C⁺x."""
         vectors = np.zeros((len(self.orthonormal), *whitened.shape[1:]))
         vectors[self.basis] = linalg.solve_triangular(
             self.lower, whitened, lower=True, trans="T", check_finite=False
         )
-        return self.project(vectors.T).T
+        return vectors

@@ -1,10 +1,11 @@
-"""Incomplete and complete LU factors of a large sparse matrix, in an order that keeps it banded."""
+"""Incomplete and complete LU factors of a large sparse matrix."""
 
-from itertools import pairwise
+from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
 
 from pe_cli.solvers.forms import csr_rows
 from pe_kernels.sparse_solve import incomplete_lu, lu_solve, lu_solve_transposed
@@ -12,14 +13,16 @@ from pe_kernels.sparse_solve import incomplete_lu, lu_solve, lu_solve_transposed
 # A feature that meets this many times the usual number of others, such as a constant, would
 # widen the band to the whole matrix. Such hubs go last.
 HUB_FACTOR, LEAST_HUB_DEGREE, MOST_HUBS = 20, 1000, 256
-LEAST_BLOCK = 48
 # ILU(0) of a singular or indefinite matrix needs a shift, in units of diag(C), to stay bounded.
 SHIFTS = (0.5, 1.0, 2.0, 8.0, 64.0)
 MOST_GAIN = 100.0
 
+# Takes a vector, and whether to solve with the transpose.
+Solve = Callable[[np.ndarray, bool], np.ndarray]
+
 
 class Band:
-    """A reverse Cuthill–McKee order, cut into blocks that each touch only their neighbours."""
+    """A reverse Cuthill–McKee order. ILU in it needs far fewer iterations than in tiling order."""
 
     def __init__(self, matrix: sparse.csr_array) -> None:
         d = matrix.shape[0]
@@ -36,16 +39,16 @@ class Band:
 
         neighbours = np.argsort(order).astype(np.int32)[graph.indices]
         reach = np.maximum.accumulate(np.maximum.reduceat(neighbours, graph.indptr[:-1])[order])
-        cuts = [0, min(LEAST_BLOCK, len(others))]
-        while cuts[-1] < len(others):
-            cuts.append(min(max(reach[cuts[-1] - 1] + 1, cuts[-1] + LEAST_BLOCK), len(others)))
-        self.cuts = np.array(cuts)
+        self.widths = (reach - np.arange(len(others)) + 1.0) + len(hubs)
 
     def cost(self, copies: int = 1) -> tuple[float, float]:
-        """The flops and bytes of a `BandLu` with `copies` unknowns a feature."""
-        widths = copies * np.diff(self.cuts).astype(np.float64)
-        border = copies**2 * len(self.order) * (len(self.order) - self.cuts[-1])
-        return 3 * (widths**3).sum(), 8 * ((widths**2).sum() + 3 * widths.max() ** 2 + 3 * border)
+        """Flops and bytes to factor it in this order, with `copies` unknowns a feature.
+
+        Minimum degree usually does better, but says nothing of its cost until it has finished.
+        """
+        return 2.0 * copies**3 * float(self.widths @ self.widths), 12.0 * copies**2 * float(
+            self.widths.sum()
+        )
 
 
 class IncompleteLu:
@@ -73,68 +76,11 @@ class IncompleteLu:
         return result
 
 
-class BandLu:
-    """Block-tridiagonal LU on dense BLAS, with the hubs as a border.
-
-    Beside a general sparse LU it is several times quicker on tile codings, and its time and memory
-    are known before it starts.
-    """
-
-    def __init__(self, matrix: sparse.csr_array, band: Band, copies: int = 1) -> None:
-        """With `copies` = 2 the matrix is 2 × 2 blocks, each with the band's pattern."""
-        d = len(band.order)
-        self.order = (band.order[:, None] + d * np.arange(copies)).ravel()
-        matrix = _permuted(matrix, self.order)
-        self.blocks = [slice(*pair) for pair in pairwise((copies * band.cuts).tolist())]
-        self.below = [matrix[after][:, before] for before, after in pairwise(self.blocks)]
-        self.above = [matrix[before][:, after] for before, after in pairwise(self.blocks)]
-        self.factors: list[tuple[np.ndarray, np.ndarray]] = []
-        for number, block in enumerate(self.blocks):
-            pivot = matrix[block][:, block].toarray()
-            if number:
-                coupling = self.above[number - 1].toarray(order="F")
-                pivot -= self.below[number - 1] @ _lu_solve(self.factors[-1], coupling, False)
-            self.factors.append(linalg.lu_factor(pivot, overwrite_a=True, check_finite=False))
-
-        self.size = size = self.blocks[-1].stop
-        self.right, self.bottom = matrix[:size][:, size:], matrix[size:][:, :size]
-        if size < len(self.order):
-            through = self.bottom @ self._solve_band(self.right.toarray(), False)
-            self.corner = linalg.lu_factor(matrix[size:][:, size:].toarray() - through)
-
-    def solve(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
-        main, hubs = np.split(vector[self.order], [self.size])
-        if len(hubs):
-            right, bottom = (
-                (self.bottom.T, self.right.T) if transposed else (self.right, self.bottom)
-            )
-            hubs = _lu_solve(
-                self.corner, hubs - bottom @ self._solve_band(main, transposed), transposed
-            )
-            main = main - right @ hubs
-        result = np.empty_like(vector)
-        result[self.order] = np.concatenate([self._solve_band(main, transposed), hubs])
-        return result
-
-    def _solve_band(self, vector: np.ndarray, transposed: bool) -> np.ndarray:
-        below, above = self.below, self.above
-        if transposed:
-            below, above = [part.T for part in self.above], [part.T for part in self.below]
-        parts: list[np.ndarray] = []
-        for number, block in enumerate(self.blocks):
-            known = below[number - 1] @ parts[-1] if number else 0
-            parts.append(_lu_solve(self.factors[number], vector[block] - known, transposed))
-        for number in reversed(range(len(above))):
-            parts[number] -= _lu_solve(
-                self.factors[number], above[number] @ parts[number + 1], transposed
-            )
-        return np.concatenate(parts)
-
-
-def _lu_solve(
-    factors: tuple[np.ndarray, np.ndarray], right: np.ndarray, transposed: bool
-) -> np.ndarray:
-    return linalg.lu_solve(factors, right, int(transposed), overwrite_b=True, check_finite=False)
+def complete_lu(matrix: sparse.csr_array) -> Solve:
+    """Minimum degree on A + Aᵀ, and no pivoting, which would undo that order's sparsity."""
+    options = {"SymmetricMode": True}
+    factor = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+    return lambda vector, transposed: factor.solve(vector, "T" if transposed else "N")
 
 
 def _permuted(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:

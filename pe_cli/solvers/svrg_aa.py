@@ -52,9 +52,11 @@ class SvrgAa(Svrg):
     def _restart(self) -> bool:
         gradient = self.gradient(self.origin)
         move = self.move(gradient, self._shuffled())
-        if self.control.is_active and not self.epoch:
-            if not self.control.accepts_gradient(gradient, self.gradient(self.origin + move)):
-                return False
+        is_untried = self.control.is_active and not self.epoch
+        if is_untried and not self.control.accepts_gradient(
+            gradient, self.gradient(self.origin + move)
+        ):
+            return False
         self.history.begin(move.ravel())
         self.is_growing = True
         return True
