@@ -58,7 +58,7 @@ LARGE: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
         {},
     ),
 }
-# The grid: these multiples of the steps that the automatic run settled on, so that it brackets the best.
+# The grid: these multiples of the steps that the automatic run settled on, to bracket the best.
 MULTIPLES = (0.25, 0.5, 1, 2, 4)
 # On the large problems the iterative batch methods are only checked for stability, this long.
 LARGE_EPOCHS = 30

@@ -47,7 +47,8 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse, before allocating, something of `size` bytes that cannot fit."""
     if size > NEGLIGIBLE_BYTES and size > (free := free_memory()):
         raise InputError(
-            f"{what} needs {format_bytes(size)} of memory, but {format_bytes(free)} is free. {remedy}"
+            f"{what} needs {format_bytes(size)} of memory, but {format_bytes(free)} is free. "
+            f"{remedy}"
         )
 
 

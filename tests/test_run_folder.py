@@ -121,7 +121,8 @@ def test_generators_are_seeded(problem):
 
 
 def test_a_flag_beats_the_config_which_beats_the_default():
-    text = f"# Ünïcode\r\ndata = '{MC}'\r\nALGO = 'svrg'\r\nmax_epochs = 5\r\ndual-step = 0.01\r\nseed = 3\r\n"
+    lines = ["# Ünïcode", f"data = '{MC}'", "ALGO = 'svrg'", "max_epochs = 5", "dual-step = 0.01"]
+    text = "\r\n".join([*lines, "seed = 3"])
     Path("a.toml").write_bytes(b"\xef\xbb\xbf" + text.encode())
     settings = run(None, config="a.toml", seed=0, epochs=2)["settings"]
     assert [settings[key] for key in ("algo", "dual_step", "seed", "epochs")] == [

@@ -23,6 +23,7 @@ class Columns(NamedTuple):
     spans: np.ndarray  # (d, 3) int64: first, last, limit
     rows: np.ndarray  # uint32
     values: np.ndarray
+    diagonal: np.ndarray
     used: np.ndarray  # (1,): how much of `rows` has been handed out
 
 
@@ -81,6 +82,7 @@ def _catch_up(
             count = add_row(left, t, factor, total, touched, count)
         cursor += 1
     backlog.spans[j, 0] = cursor
+    columns.diagonal[j] += total.sums[j]
 
     first, last, norm = columns.spans[j, 0], columns.spans[j, 1], 0.0
     fresh = count
@@ -163,6 +165,7 @@ def ilstd_steps(
     schedule: np.ndarray | None,
     masses: np.ndarray | None,
     damping: float,
+    boldness: float,
     theta: np.ndarray,
     mu: Tournament,
     columns: Columns,
@@ -175,7 +178,7 @@ def ilstd_steps(
     `descents` times: s ← α μ_j, θ_j ← θ_j + s, μ ← μ − s M e_j.
 
     j is the next of `choices`, or else argmax |μ_j|. With `masses`, α is divided by
-    ‖M e_j‖₁ + `damping` × masses[j]. At the end every column catches up.
+    max(M_jj, (‖M e_j‖₁ + `damping` × masses[j]) / `boldness`). At the end every column catches up.
 
     Descents, and then those last d columns, are counted in ticks. It begins at tick `start`, and
     returns the tick at which `columns` ran short of room, or −1. It changes every array after
@@ -195,14 +198,14 @@ def ilstd_steps(
                 look_ahead(rows, None, order, step, theta, 1)
                 t = at(order, step)
                 _take_in(rows, left, t, at(rewards, t), theta, mu, masses)
-            j = winner(mu) if choices is None else np.int64(value_or(choices, tick, 0))
+            j = winner(mu) if choices is None else int(value_or(choices, tick, 0))
         norm = _catch_up(left, order, step, j, columns, backlog, total, touched)
         if tick >= ticks:
             continue
 
         change = step_size * value_or(schedule, step, 1.0) * mu.values[j]
         if masses is not None:
-            norm += damping * masses[j]
+            norm = max(columns.diagonal[j], (norm + damping * masses[j]) / boldness)
             change = change / norm if norm else 0.0
         theta[j] += change
         for place in range(np.uint64(columns.spans[j, 0]), np.uint64(columns.spans[j, 1])):

@@ -88,7 +88,7 @@ def fold(
         for t in recent:
             count = _lift_row(rows.states, t, weights, lanes, lane, alive, count)
             count = _lift_row(traces, t, weights, lanes, lane, alive, count)
-            successor = np.int64(at(rows.successors, t))
+            successor = int(at(rows.successors, t))
             if successor < rows.first_patch:
                 count = _lift_row(rows.states, successor, weights, lanes, lane, alive, count)
             else:

@@ -32,7 +32,7 @@ def mountain_car_steps(
     actions: np.ndarray,
     timeouts: np.ndarray,
 ) -> None:
-    """Fill the last four arrays, a row a step. An episode that begins on row t begins at starts[t]."""
+    """Fill the last four arrays, a row a step. An episode from row t begins at starts[t]."""
     position, velocity, age = 0.0, 0.0, 0
     for t in range(len(draws)):
         if age == 0:

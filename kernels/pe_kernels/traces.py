@@ -11,9 +11,9 @@ from pe_kernels.matrix import column_at, extent, value_at
 
 class RunningTrace(NamedTuple):
     values: np.ndarray  # (d,)
-    columns: np.ndarray  # (d,) uint32: the first count[0] are the columns in use
+    columns: np.ndarray  # (d,) uint32: the first size[0] are the columns in use
     listed: np.ndarray  # (d,) bool: whether a column is among them
-    count: np.ndarray  # (1,)
+    size: np.ndarray  # (1,)
 
 
 @kernel
@@ -50,7 +50,7 @@ def sparse_traces(
     Entry j is dropped once |z_j| gains[t] < cutoffs[j]. Changes `trace`, which holds z_{t−1}.
     """
     values, columns, listed = trace.values, trace.columns, trace.listed
-    count, written = trace.count[0], 0
+    count, written = trace.size[0], 0
     out.indptr[0] = 0
     for t in range(start, stop):
         first, last = extent(states, t)
@@ -77,5 +77,5 @@ def sparse_traces(
                 kept, written = kept + 1, written + 1
         count = kept
         out.indptr[t - start + 1] = written
-    trace.count[0] = count
+    trace.size[0] = count
     return stop

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +10,6 @@ import click
 from pe_cli.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Settings = TypeVar("Settings")
 
 
 class Finite(click.FloatRange):
@@ -46,7 +44,7 @@ class Count(click.IntRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         if isinstance(value, str) and not value.strip().isdigit():
-            number = click.FLOAT.convert(value, param, ctx)
+            number = click.FLOAT(value, param, ctx) or 0.0
             value = int(number) if number.is_integer() else value
         return super().convert(value, param, ctx)
 
@@ -96,7 +94,7 @@ data_options = options(
         "--features",
         metavar="SPEC",
         help="Build features from observations: onehot, raw, tiles:tilings=8,bins=8[,hash=SIZE], "
-        "poly:degree=2, fourier:order=3 or rbf:bins=5.  [default: the file's features, else chosen]",
+        "poly:degree=2, fourier:order=3 or rbf:bins=5.  [default: the file's, else chosen]",
     ),
     click.option(
         "--low", type=NUMBERS, help="Lower bounds.  [default: the file's, else the data's]"
@@ -111,12 +109,6 @@ data_options = options(
 
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what --out holds.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
-
-
-def take_fields(kind: type[Settings], flags: dict[str, Any]) -> Settings:
-    """Build a dataclass from the flags that share its fields' names."""
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: flags[name] for name in names if name in flags})
 
 
 def prepare_output(out: Path, overwrite: bool) -> None:

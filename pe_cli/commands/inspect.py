@@ -5,15 +5,18 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import data_options, echo_facts, json_option, take_fields
+from pe_cli.commands.common import UNIT, data_options, echo_facts, json_option
 from pe_cli.data.options import DataOptions
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--gamma", type=UNIT, help="A discount to check against the data.  [default: the file's]"
+)
 @data_options
 @json_option
-def inspect(as_json: bool, **flags: Any) -> None:
+def inspect(gamma: float | None, as_json: bool, **flags: Any) -> None:
     """Check a data set, and show what pe understands of it.
 
     \b
@@ -24,7 +27,10 @@ def inspect(as_json: bool, **flags: Any) -> None:
     from pe_cli.data.dataset import open_dataset
     from pe_cli.data.description import describe, lines
 
-    description = describe(open_dataset(take_fields(DataOptions, flags)))
+    dataset = open_dataset(DataOptions.from_flags(flags))
+    description = describe(dataset)
+    if gamma is not None or dataset.header.gammas:
+        description["gamma"] = dataset.discount(gamma)
     if as_json:
         click.echo(json.dumps(description, indent=2, allow_nan=False))
         return

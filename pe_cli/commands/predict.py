@@ -10,7 +10,6 @@ from pe_cli.commands.common import (
     layout_options,
     overwrite_option,
     prepare_output,
-    take_fields,
 )
 from pe_cli.data.options import DataOptions
 
@@ -42,7 +41,7 @@ def predict(folder: Path, out: Path, overwrite: bool, **flags: Any) -> None:
 
     model = read_model(folder)
     prepare_output(out, overwrite)
-    rows, unseen = write_predictions(model, take_fields(DataOptions, flags), out)
+    rows, unseen = write_predictions(model, DataOptions.from_flags(flags), out)
     if model.status not in ("converged", "finished"):
         click.echo(f"Warning: the run in {folder} ended as {model.status}.", err=True)
     click.echo(f"{out}: {rows} rows, of which {unseen} rest on what training never saw")

@@ -10,7 +10,7 @@ class AlgorithmName(click.Choice):
     def __init__(self) -> None:
         super().__init__(NAMES, case_sensitive=False)
 
-    def normalize_choice(self, choice: str, ctx: click.Context | None) -> str:
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         return str(choice).strip().lower().replace("_", "-")
 
 

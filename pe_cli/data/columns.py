@@ -114,7 +114,8 @@ class Matrix:
     def __init__(self, node: hdf5.Node, rows_last: bool) -> None:
         self.dataset = numeric(node)
         self.rows_last = rows_last
-        self.rows, *self.row_shape = (node.shape[::-1] if rows_last else node.shape) or (1,)
+        shape: tuple[int, ...] = (node.shape[::-1] if rows_last else node.shape) or (1,)
+        self.rows, self.row_shape = shape[0], shape[1:]
         self.width = self.row_entries = math.prod(self.row_shape)
 
     @property

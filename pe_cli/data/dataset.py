@@ -43,7 +43,7 @@ class Dataset:
 
     @property
     def name(self) -> str:
-        return " ".join(self.options.data[:3]) + " …" * (len(self.options.data) > 3)
+        return self.options.name
 
     @property
     def is_small(self) -> bool:
@@ -51,21 +51,13 @@ class Dataset:
 
     def discount(self, given: float | None) -> float:
         """`--gamma` if given, else the files' own."""
-        gammas = self.header.gammas if given is None else (given,)
-        if not gammas:
-            raise InputError(
-                f"{self.name} has no discount. Pass --gamma, or set the root attribute gamma."
-            )
-        if len(gammas) > 1:
-            raise InputError(f"{self.name}: the files differ in gamma, {gammas}. Pass --gamma.")
-        if not 0 <= gammas[0] <= 1:
-            raise InputError(f"{self.name}: gamma is {gammas[0]}. Pass a --gamma from 0 to 1.")
-        if gammas[0] == 1 and not self.survey.counts["terminated"]:
+        gamma = self.header.discount(given, self.name)
+        if gamma == 1 and not self.survey.counts["terminated"]:
             raise InputError(
                 f"{self.name}: gamma is 1 but no row is marked in 'terminals', so values are "
                 "unbounded. Mark the terminal rows, or pass a --gamma below 1."
             )
-        return gammas[0]
+        return gamma
 
     def chunks(self) -> Iterator[Transitions]:
         for part in self.parts:
@@ -91,7 +83,9 @@ class Dataset:
         return replace(self, parts=parts, part_episodes=episodes, survey=survey)
 
 
-def open_dataset(options: DataOptions, mapper: PartMapper | None = None) -> Dataset:
+def open_dataset(
+    options: DataOptions, mapper: PartMapper | None = None, needs_gamma: bool = False
+) -> Dataset:
     """Read and check every row, and build features if the files hold only observations."""
     spec = parse_spec(options.features) if options.features else None
     files = options.files()
@@ -99,6 +93,8 @@ def open_dataset(options: DataOptions, mapper: PartMapper | None = None) -> Data
         raise InputError("--key ROLE=FILE:PATH fits one data file. Store the dataset in each file.")
     parts = [Part(file, options, hdf5.fingerprint(file)) for file in files]
     header = _common_header(parts)
+    if needs_gamma:  # before the rows, which may take minutes to read
+        header.discount(None, options.name)
     stored, parts, episodes = _survey(parts, header.width, mapper, _room(options, mapper))
     dataset = Dataset(options, parts, episodes, header, stored, stored, mapper=mapper)
     _require_usable(dataset)

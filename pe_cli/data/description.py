@@ -71,11 +71,10 @@ def _warnings(dataset: Dataset) -> list[str]:
     mean_ratio, effective = stored.ratios.total / n, _effective_size(dataset)
     ratio_error = (max(stored.ratios.squares / n - mean_ratio**2, 0) / n) ** 0.5
     visited = int(dataset.survey.seen.sum())
-    clipped = (
-        header.feature_map.clipped(stored.low, stored.high)
-        if header.dimensions and header.feature_map
-        else []
-    )
+    clipped = ""
+    if header.dimensions and header.feature_map:
+        axes = header.feature_map.clipped(stored.low, stored.high)
+        clipped = ", ".join(header.dimensions[axis].name for axis in axes)
     checks = {
         "No row has a terminal or timeout flag. If episodes end inside the data, add the flags "
         "or name them with --key, or each end is bridged into the next episode.": (
@@ -105,8 +104,7 @@ def _warnings(dataset: Dataset) -> list[str]:
         == 0,
         f"There are {visited} visited features for {dataset.n} rows, so values will fit noise. "
         "Use fewer features, or --reg.": visited > dataset.n,
-        f"Observations pass the bounds of the features in {', '.join(header.dimensions[i].name for i in clipped)}, "
-        "and were clipped to them.": len(clipped),
+        f"Observations pass the bounds of the features in {clipped}, and were clipped.": clipped,
     }
     return [warning for warning, applies in checks.items() if applies]
 

@@ -36,6 +36,18 @@ class Header:
     reference: Reference | None
     feature_map: FeatureMap | None  # how stored features were made, if the file says
 
+    def discount(self, given: float | None, name: str) -> float:
+        gammas = self.gammas if given is None else (given,)
+        if not gammas:
+            raise InputError(
+                f"{name} has no discount. Pass --gamma, or set the root attribute gamma."
+            )
+        if len(gammas) > 1:
+            raise InputError(f"{name}: the files differ in gamma, {gammas}. Pass --gamma.")
+        if not 0 <= gammas[0] <= 1:
+            raise InputError(f"{name}: gamma is {gammas[0]}. Pass a --gamma from 0 to 1.")
+        return gammas[0]
+
 
 def read_header(source: Source, states: States) -> Header:
     """`states` is a column of the file's first table."""

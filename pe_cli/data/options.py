@@ -2,9 +2,9 @@
 
 import glob
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pe_cli.errors import InputError
 
@@ -41,6 +41,15 @@ class DataOptions:
     low: tuple[float, ...] | None = None
     high: tuple[float, ...] | None = None
     chunk_rows: int | None = None
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> Self:
+        """From those of the flags that are its fields."""
+        return cls(**{each.name: flags[each.name] for each in fields(cls) if each.name in flags})
+
+    @property
+    def name(self) -> str:
+        return " ".join(self.data[:3]) + " …" * (len(self.data) > 3)
 
     def files(self) -> list[Path]:
         """The HDF5 files that `data` names, each glob's matches sorted."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import cached_property, partial
+from itertools import islice
 from typing import Any, TypeAlias
 
 import h5py
@@ -239,10 +239,10 @@ class Source:
         column_major = self._is_matlab or any(map(_looks_column_major, found.items()))
         return StateReader(role, n_features, obs_keys, options.row_axis, column_major)
 
-    @cached_property
+    @property
     def _is_matlab(self) -> bool:
-        members = map(partial(hdf5.child, self.file), list(self.file)[:8])
-        return any("MATLAB_class" in member.attrs for member in members)
+        members = map(self.file.get, islice(self.file, 8))
+        return any(each is not None and "MATLAB_class" in each.attrs for each in members)
 
     def _missing(self, role: str, others: str = "") -> InputError:
         return InputError(

@@ -60,7 +60,7 @@ class StateReader:
             raise InputError("The observations are an empty group. Name others with --key.")
         known = f"The parts are: {', '.join(leaves)}." if "" not in leaves else "It has no parts."
         if self.obs_keys:
-            chosen = {}
+            chosen: dict[str, h5py.Dataset] = {}
             for key in self.obs_keys:
                 prefixes = (f"{key}/".lower(), f"_index_{key}/")
                 names = [name for name in leaves if f"{name}/".lower().startswith(prefixes)]
@@ -94,8 +94,8 @@ class StateReader:
         first, last = (size in (rows, rows + 1) for size in (shape[0], shape[-1]))
         if first and last and self.column_major:
             raise InputError(
-                f"{hdf5.where(node)} has shape {shape} in a column-major file, so either axis could "
-                "count the rows. Pass --row-axis last if it was n-by-d in MATLAB or Julia, "
+                f"{hdf5.where(node)} has shape {shape} in a column-major file, so either axis "
+                "could count the rows. Pass --row-axis last if it was n-by-d in MATLAB or Julia, "
                 "or --row-axis first if it was d-by-n."
             )
         return last and not first

@@ -12,7 +12,7 @@ from pe_cli.data.part import FORMAT_VERSION
 from pe_cli.features.base import FeatureMap
 from pe_cli.features.storage import save_map
 
-# Small files are compressed. Large ones are not, since inflating them would take longer than solving.
+# Small files are compressed. Inflating a large one would take longer than solving it.
 COMPRESS_UP_TO = 1 << 20
 
 

@@ -67,9 +67,9 @@ def build_map(
     if spec.kind in (Polynomial, Raw):
         # Bounds do not change what these span, and loose ones would ruin their conditioning.
         bounds = _with_flags(fallback, low, high, observed)
-    elif spec.kind is OneHot and low is None and observed.discrete.tolist() == [False]:
-        if observed.high[0] < MOST_TABLE_STATES:
-            bounds[0] = min(bounds[0, 0], 0)  # so that theta[s] is the value of state s
+    is_one_number = low is None and observed.discrete.tolist() == [False]
+    if spec.kind is OneHot and is_one_number and observed.high[0] < MOST_TABLE_STATES:
+        bounds[0] = min(bounds[0, 0], 0)  # so that theta[s] is the value of state s
     return spec.kind.build(Frame(observed, *bounds), spec.settings)
 
 
@@ -104,7 +104,9 @@ def _choose(frame: Frame) -> Spec:
     levels = np.where(discrete, frame.high - frame.low, observed.high - observed.low) + 1
     states = math.prod(map(int, frame.high - frame.low + 1))
     is_table = discrete.all() or len(levels) == 1 or states <= max(1000, observed.rows)
-    if observed.integral and is_table and states <= MOST_TABLE_STATES:
+    if discrete.tolist() == [True] or (
+        observed.integral and is_table and states <= MOST_TABLE_STATES
+    ):
         return Spec(OneHot, {})
 
     continuous, ids = np.flatnonzero(~discrete), math.prod(map(int, levels[discrete]))

@@ -75,5 +75,5 @@ def _require_fit(model: Model, states: States) -> None:
     if states.width != expected:
         raise InputError(
             f"{states.label} has width {states.width}, but the run needs {expected}. "
-            "Give states of the kind that it was trained on."
+            "Give states of the kind that it was trained on, or --row-axis if they are transposed."
         )

@@ -14,7 +14,9 @@ def exit_code(status: str) -> int:
 
 def lines(summary: dict[str, Any]) -> dict[str, str]:
     described = data_lines(summary["data"])
-    text = {name: described[name] for name in ("data", "features", "ratios") if name in described}
+    text: dict[str, str] = {
+        name: described[name] for name in ("data", "features", "ratios") if name in described
+    }
     if rows := summary["projected_rows"]:
         text["outside"] = f"{rows} next states lay outside the data, and were projected onto it"
     text["solver"] = summary["algo"]

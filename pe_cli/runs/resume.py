@@ -13,7 +13,8 @@ from pe_cli.solvers.registry import resolve
 
 def identity_of(settings: RunSettings, problem: Problem) -> dict[str, Any]:
     """Everything that decides the iterates."""
-    algorithm, feature_map = settings.algorithm, problem.dataset.header.feature_map
+    algorithm, dataset = settings.algorithm, problem.dataset
+    feature_map = dataset.header.feature_map
     start = hashlib.sha256(problem.start.tobytes() + problem.columns.tobytes())
     return {name: value for name, value in settings.plain().items() if name not in FREE_FLAGS} | {
         # A default that is spelled out is no change.
@@ -24,7 +25,9 @@ def identity_of(settings: RunSettings, problem: Problem) -> dict[str, Any]:
         "descents": settings.descents or 1,
         "select": settings.select or "greedy",
         "features": feature_map and feature_map.spec,
-        "data": f"{problem.dataset.stored.checksum}:{problem.dataset.survey.checksum}:{problem.width}",
+        "low": feature_map and feature_map.low.tolist(),
+        "high": feature_map and feature_map.high.tolist(),
+        "data": f"{dataset.stored.checksum}:{problem.width}",
         "init": start.hexdigest(),
     }
 

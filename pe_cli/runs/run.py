@@ -66,7 +66,7 @@ def _problem(settings: RunSettings, stack: ExitStack) -> tuple[Problem, Dataset 
         from pe_cli.runs.cluster import connect, part_mapper
 
         mapper = part_mapper(stack.enter_context(connect(settings.scheduler)))
-    dataset, held = open_dataset(settings, mapper), None
+    dataset, held = open_dataset(settings, mapper, needs_gamma=settings.gamma is None), None
     if settings.holdout:
         dataset, held = dataset.hold_out(settings.holdout, settings.seed)
     start = dataset.header.initial_theta if start is None else start

@@ -1,8 +1,8 @@
 """Everything that the flags say about one run. Importing this imports nothing heavy."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pe_cli.data.options import DataOptions
 from pe_cli.errors import InputError
@@ -56,8 +56,8 @@ class RunSettings(DataOptions):
                     other for other, each in ALGORITHMS.items() if name in each.flags
                 )
                 raise InputError(
-                    f"{self.algo} cannot honour {flag(name)}. Drop it, or pick an --algo that takes "
-                    f"it: {takers}."
+                    f"{self.algo} cannot honour {flag(name)}. Drop it, or pick an --algo that "
+                    f"takes it: {takers}."
                 )
         given = [flag(name) for name in TOLERANCE_FLAGS if getattr(self, name) is not None]
         if given and self.epochs is not None:
@@ -69,10 +69,6 @@ class RunSettings(DataOptions):
             )
         if self.log_every and self.order == "random":
             raise InputError("--log-every counts episodes, so it needs --order file.")
-
-    @classmethod
-    def from_flags(cls, flags: dict[str, Any]) -> Self:
-        return cls(**{each.name: flags[each.name] for each in fields(cls) if each.name in flags})
 
     @property
     def algorithm(self) -> Algorithm:

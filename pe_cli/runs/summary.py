@@ -93,5 +93,5 @@ def _outside_warning(rows: int, share: float | None, n: int) -> list[str]:
     weight = "" if share is None else f", and they carry {min(share, 1):.0%} of the answer's weight"
     return [
         f"{rows} rows lead to next states outside the data{weight}. The data does not give their "
-        "values, so the estimate may be far off. Use longer episodes, more data or coarser features."
+        "values, so the estimate may be far off. Use longer episodes or coarser features."
     ]

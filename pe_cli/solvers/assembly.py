@@ -54,7 +54,9 @@ def assemble(block: Block, with_c: bool, most_entries: float = np.inf) -> Moment
     if stored_entries(left) * stored_entries(data.states) / n <= SMALL_PRODUCT:
         states = sparse.csr_array(scipy_form(data.states))
         phi = states[:n]
-        weighted = (phi if traces is None else traces).T @ sparse.diags_array(block.ratios)
+        weighted = (phi if traces is None else scipy_form(traces)).T @ sparse.diags_array(
+            block.ratios
+        )
         u = phi - sparse.diags_array(block.discounts) @ states[data.successors]
         c = (phi.T @ phi).tocsr() if with_c else None
         return Moments((weighted @ u).tocsr(), weighted @ data.rewards, c, most_entries)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Draws(Protocol):
 
 
 class Solver(Stateful, ABC):
-    STATE = ("epoch", "steps", "rows_touched", "episodes")
+    STATE: ClassVar[tuple[str, ...]] = ("epoch", "steps", "rows_touched", "episodes")
 
     def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
         self.problem, self.tuning, self.draws = problem, tuning, draws

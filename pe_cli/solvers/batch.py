@@ -34,7 +34,7 @@ def saddle_steps_for(sizes: RowSizes, reg: float) -> tuple[float, float]:
 class BatchSolver(Solver):
     """x is (2, d): θ, then w. It is replaced, never changed in place."""
 
-    STATE = ("x", "control", "last_gradient")
+    STATE: ClassVar[tuple[str, ...]] = ("x", "control", "last_gradient")
     has_dual: ClassVar[bool] = True
     bytes_per_row: ClassVar[int] = 0
 
@@ -91,7 +91,7 @@ class BatchSolver(Solver):
         return control.accepts_move(self.x, after)
 
     def gradient(self, x: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:
-        """B(x). The last one is remembered, since judging an epoch and starting one both need it."""
+        """B(x). The last is remembered, since judging an epoch and starting one both need it."""
         if (
             table is not None
             or self.last_gradient is None

@@ -119,7 +119,7 @@ class Block:
         reward_weight: float = 1.0,
         table: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Σ_t (−A_tᵀ w, A_t θ − `reward_weight` b_t + C_t w), as (2, d). It can fill SAGA's table."""
+        """Σ_t (−A_tᵀ w, A_t θ − `reward_weight` b_t + C_t w), as (2, d), and SAGA's table."""
         with work_clock.paused():
             from pe_kernels.gradient import gradient_sums
 

@@ -104,7 +104,7 @@ class Exact:
 
 
 def _factor(square: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The LU factors, in place, of a matrix whose natural size is 1; None if it is near singular."""
+    """The LU factors, in place, of a matrix whose natural size is 1; None if near singular."""
     size = linalg.lapack.dlange("1", square)
     factors, pivots, info = linalg.lapack.dgetrf(square, overwrite_a=True)
     is_regular = not info and linalg.lapack.dgecon(factors, size)[0] * min(size, 1) > 10 * SINGULAR

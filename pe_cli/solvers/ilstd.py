@@ -15,18 +15,21 @@ from pe_kernels.assemble import Accumulator
 from pe_kernels.ilstd import Backlog, Columns, file_steps, ilstd_steps
 from pe_kernels.tournament import tournament_of
 
-# The default step is μ_j / (‖M e_j‖₁ + DAMPING Σ_t q_t ‖z_t‖₁ |φ_tj|). The first term alone
-# overshoots where φ and φ' nearly cancel; all of the second is safe but slow.
-DAMPING = 0.03
+# The default step is μ_j / max(M_jj, (‖M e_j‖₁ + DAMPING Σ_t q_t ‖z_t‖₁ |φ_tj|) / boldness).
+# M_jj alone suits a table, but diverges where features overlap. The column's norm covers that, and
+# the sum covers columns in which φ and φ' nearly cancel. With k features on at once the norm is k
+# times too careful, so the boldness is √k, up to a limit.
+DAMPING, MOST_BOLDNESS = 0.2, 4.0
 # Each stretch ends by bringing all of M up to date, so stretches are long.
 STRETCH_ENTRIES = 1 << 22
 
 
 class Ilstd(OnlineSolver):
-    STATE = ("weights", "mu", "masses", "spans", "rows", "values", "seen")
+    STATE = ("weights", "mu", "masses", "spans", "rows", "values", "diagonal", "seen")
     needs_on_policy = True
 
     def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
+        self.boldness = 1.0
         super().__init__(problem, tuning, draws)
         self.descents = tuning.descents or 1
         self.stretch_steps = max(1, int(STRETCH_ENTRIES / max(problem.row_entries, self.descents)))
@@ -37,6 +40,9 @@ class Ilstd(OnlineSolver):
         self.begin()
 
     def guess_steps(self) -> tuple[float, ...]:
+        sizes = self.sizes()
+        overlap = sizes.mean(sizes.phi_sum**2) / sizes.mean(sizes.phi)
+        self.boldness = min(overlap**0.5, MOST_BOLDNESS)
         return (1.0,)
 
     def begin(self) -> None:
@@ -46,6 +52,7 @@ class Ilstd(OnlineSolver):
         # M's columns, as `Columns` describes. The arrays are views of the part of a pool in use.
         self.spans = np.zeros((d, 3), np.int64)
         self.rows, self.values = np.empty(0, np.uint32), np.empty(0)
+        self.diagonal = np.zeros(d)
         self.seen = np.empty(0, np.int64)
         self._pool = self.rows, self.values
 
@@ -66,16 +73,17 @@ class Ilstd(OnlineSolver):
                 self.step_sizes[0],
                 schedule,
                 self.masses,
-                min(DAMPING * 8**self.retreats, 1.0),
+                1.0 if self.retreats else DAMPING,
+                self.boldness,
                 self.weights,
                 mu,
-                Columns(self.spans, *self._pool, used),
+                Columns(self.spans, *self._pool, self.diagonal, used),
                 backlog,
                 self.total,
                 self.touched,
                 tick,
             )
-            self.rows, self.values = (array[: used[0]] for array in self._pool)
+            self.rows, self.values = self._pool[0][: used[0]], self._pool[1][: used[0]]
         self.mu = mu.values[: self.problem.d]
 
     def theta(self) -> np.ndarray:

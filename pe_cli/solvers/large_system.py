@@ -7,7 +7,6 @@ features only.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,10 @@ class LargeSystem:
             self._assemble()
         self.is_assembled = self.a is not None and not self.has_traces
         if not self.is_assembled:
-            if problem.dataset.survey.size < free_memory() / 4 and not problem.dataset.mapper:
+            dataset = problem.dataset
+            must_stream = dataset.mapper or dataset.options.chunk_rows
+            # Every product is a pass, so rows that fit easily are not read again each time.
+            if dataset.survey.size < free_memory() / 4 and not must_stream:
                 problem.load("The data")
             self.b = problem.b[problem.visited]
             self.rows_touched += problem.n

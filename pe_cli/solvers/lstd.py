@@ -1,6 +1,6 @@
 """LSTD: the minimiser itself, by the route that suits the problem's size."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def lstd(problem: Problem, tuning: Tuning, draws: Draws) -> Solver:
 
 
 class DirectLstd(Solver):
-    STATE = ("x",)
+    STATE: ClassVar[tuple[str, ...]] = ("x",)
 
     def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
         super().__init__(problem, tuning, draws)

@@ -16,7 +16,7 @@ MOST_RETREATS, MOST_RETREATS_OF_ONE = 10, 2
 
 
 class OnlineSolver(Solver):
-    STATE = ("position", "guess", "retreats")
+    STATE: ClassVar[tuple[str, ...]] = ("position", "guess", "retreats")
     has_dual: ClassVar[bool] = False
     # Off-policy, these can diverge at any step, and a smaller one would only hide it.
     needs_on_policy: ClassVar[bool] = False

@@ -15,9 +15,10 @@ FADED, TRACE_TERMS = 1e-2, 1 << 20
 
 @dataclass
 class RowSizes:
-    """For each sampled row: how many rows it stands for, ‖φ‖², ‖u‖², ‖z‖² and q."""
+    """For each sampled row: how many rows it stands for, ‖φ‖₁, ‖φ‖², ‖u‖², ‖z‖² and q."""
 
     weight: np.ndarray
+    phi_sum: np.ndarray
     phi: np.ndarray
     u: np.ndarray
     z: np.ndarray
@@ -64,7 +65,9 @@ def sample_sizes(block: Block) -> RowSizes:
     u = phi - discounts @ scipy_form(data.states[successors])
     z = _squares(phi) if block.decays is None else _trace_squares(block, block.decays, rows)
     touched = len(rows) + (0 if uniform or not len(largest) else n)
-    return RowSizes(weight, _squares(phi), _squares(u), z, block.ratios[rows], touched)
+    return RowSizes(
+        weight, abs(phi).sum(axis=1), _squares(phi), _squares(u), z, block.ratios[rows], touched
+    )
 
 
 def _squares(matrix: FeatureMatrix) -> np.ndarray:

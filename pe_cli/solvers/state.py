@@ -14,7 +14,7 @@ class Stateful:
 
     def state(self) -> dict[str, Any]:
         """Arrays, numbers and nested dictionaries. The arrays are not copies."""
-        state = {}
+        state: dict[str, Any] = {}
         for name in (name for kind in type(self).__mro__ for name in vars(kind).get("STATE", ())):
             value = getattr(self, name)
             if isinstance(value, Stateful):

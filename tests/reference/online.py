@@ -55,6 +55,7 @@ def ilstd(p, epochs, flags):
     """`flags["fractions"]` yields the uniform numbers behind random selection."""
     theta, alpha = p.start.copy(), Steps(p, flags)
     M, mu, mass, seen = np.zeros((p.d, p.d)), np.zeros(p.d), np.zeros(p.d), []
+    boldness = min(np.linalg.norm(np.abs(p.phi).sum(axis=1)) / np.linalg.norm(p.phi), 4)
     for rows in epochs:
         for t in rows:
             M += p.A_t(t)
@@ -69,7 +70,7 @@ def ilstd(p, epochs, flags):
                     j = np.argmax(np.abs(mu))
                 change = step * mu[j]
                 if not flags.get("step") and change:
-                    change /= np.abs(M[:, j]).sum() + 0.03 * mass[j]
+                    change /= max(M[j, j], (np.abs(M[:, j]).sum() + 0.2 * mass[j]) / boldness)
                 theta[j] += change
                 mu -= change * M[:, j]
         yield theta.copy()

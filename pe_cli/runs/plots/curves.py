@@ -121,8 +121,8 @@ def _draw_costs(axes: Axes, found: list[Line]) -> None:
         axes.loglog(
             sizes, means, color=colour, linestyle=dashes, marker="o", label=literal(line.label)
         )
-        band = ([extreme(costs[size]) for size in sizes] for extreme in (min, max))
-        axes.fill_between(sizes, *band, color=colour, alpha=0.15, linewidth=0)
+        least, greatest = ([extreme(costs[size]) for size in sizes] for extreme in (min, max))
+        axes.fill_between(sizes, least, greatest, color=colour, alpha=0.15, linewidth=0)
     _finish(axes, "d", "seconds-per-row")
 
 
@@ -130,4 +130,5 @@ def _finish(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y))
     axes.grid(alpha=0.25, linewidth=0.5)
     # Below the axes, where it can hide no line.
-    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.2), handlelength=3, borderaxespad=0)
+    longest = max(map(len, axes.get_legend_handles_labels()[1]))
+    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.2), ncols=4 if longest < 9 else 1)

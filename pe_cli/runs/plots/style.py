@@ -24,6 +24,8 @@ SETTINGS = {
     "axes.spines.right": False,
     "legend.fontsize": 7.5,
     "legend.frameon": False,
+    "legend.handlelength": 3,
+    "legend.borderaxespad": 0,
     "svg.fonttype": "none",
     "text.usetex": False,
 }

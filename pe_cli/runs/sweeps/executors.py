@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -14,7 +14,7 @@ from pe_cli.errors import PeError
 from pe_cli.runs.sweeps.cell import Ending, Job
 
 
-def on_processes(jobs: list[Job], count: int) -> Iterator[tuple[Job, Ending]]:
+def on_processes(jobs: list[Job], count: int) -> Generator[tuple[Job, Ending]]:
     """A process that dies fails only its own job, which the standard pools cannot do."""
     context, waiting = multiprocessing.get_context("spawn"), jobs[::-1]
     busy: dict[Any, tuple[BaseProcess, Job]] = {}
@@ -31,7 +31,8 @@ def on_processes(jobs: list[Job], count: int) -> Iterator[tuple[Job, Ending]]:
                 busy[pipe] = process, waiting.pop()
                 with suppress(OSError):
                     pipe.send(busy[pipe][1])
-            for pipe in wait(busy):
+            ready: list[Any] = wait(busy)
+            for pipe in ready:
                 process, job = busy[pipe]
                 try:
                     ending = pipe.recv()
@@ -56,7 +57,7 @@ def on_processes(jobs: list[Job], count: int) -> Iterator[tuple[Job, Ending]]:
             process.join()
 
 
-def on_cluster(jobs: list[Job], address: str) -> Iterator[tuple[Job, Ending]]:
+def on_cluster(jobs: list[Job], address: str) -> Generator[tuple[Job, Ending]]:
     from pe_cli.runs import cluster
 
     with cluster.connect(address) as client:

@@ -54,7 +54,7 @@ def share_flags(grid: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 
     ρ is never left out, since it changes the problem.
     """
-    shared, used, given = [], set(), set()
+    shared, used, given = [], set[str](), set[str]()
     for flags in grid:
         flags = {"algo": "auto"} | {
             name: value

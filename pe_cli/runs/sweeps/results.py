@@ -55,13 +55,15 @@ def write_manifest(out: Path, plan: Plan) -> None:
 
 
 def read_results(folder: Path) -> list[Result]:
-    """Of a sweep's folder, or of a single run's."""
+    """Of a sweep's folder, a single run's, or a folder of runs."""
     if manifest := files.read_json(folder / MANIFEST):
         results = [_read_cell(folder / cell["folder"], cell["flags"]) for cell in manifest["cells"]]
         if manifest["tune"]:
             _mark_best(results, manifest["tune"], manifest["tune_by"])
         return results
     if not (summary := files.read_json(folder / files.SUMMARY)):
+        if inside := sorted(folder.glob(f"*/{files.SUMMARY}")):
+            return [result for path in inside for result in read_results(path.parent)]
         raise InputError(
             f"{folder} has no {files.SUMMARY} or {MANIFEST}. Name the folder of a sweep, or of a "
             "run that has ended."

@@ -92,7 +92,7 @@ def require_claimable(out: Path, plan: Plan, overwrite: bool) -> None:
                 f"{out} holds runs that these settings do not include, such as {cell['folder']}. "
                 "Choose another --out, or pass --overwrite."
             )
-    for name in () if earlier else (TABLE, *(drawing.out for drawing in plan.drawings)):
+    for name in () if earlier else (TABLE, *(str(drawing.out) for drawing in plan.drawings)):
         if (out / name).exists():
             raise InputError(f"{out / name} already exists. Move it, or pass --overwrite.")
 
