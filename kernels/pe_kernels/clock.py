@@ -14,23 +14,18 @@ class Clock:
     def now(self) -> float:
         return time.perf_counter() - self._lost
 
-    def pause(self) -> None:
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Pauses may nest, and overlap across threads."""
         self._pauses += 1
         if self._pauses == 1:
             self._paused_at = time.perf_counter()
-
-    def resume(self) -> None:
-        self._pauses -= 1
-        if self._pauses == 0:
-            self._lost += time.perf_counter() - self._paused_at
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.pause()
         try:
             yield
         finally:
-            self.resume()
+            self._pauses -= 1
+            if self._pauses == 0:
+                self._lost += time.perf_counter() - self._paused_at
 
 
 work_clock = Clock()

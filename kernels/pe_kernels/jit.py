@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import event
 from numba.extending import overload
 
 from pe_kernels.cache import KernelCache
@@ -22,6 +21,8 @@ def kernel(function: Function) -> Function:
     """Compile on first call, cache on disk and release the GIL. The caller provides all arrays."""
     dispatcher = njit(nogil=True, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    # Numba calls this on meeting new argument types, to load or compile the code for them.
+    dispatcher._compile_for_args = work_clock.paused()(dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 
@@ -43,16 +44,3 @@ def by_form(implementations: dict[type, Function]) -> Function:
 
     overload(helper, jit_options=INLINE_OPTIONS)(pick)
     return cast(Function, helper)
-
-
-class _PauseWhileCompiling(event.Listener):
-    """Numba holds its compiler lock while it compiles or loads a kernel."""
-
-    def on_start(self, _: event.Event) -> None:
-        work_clock.pause()
-
-    def on_end(self, _: event.Event) -> None:
-        work_clock.resume()
-
-
-event.register("numba:compiler_lock", _PauseWhileCompiling())

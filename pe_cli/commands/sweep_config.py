@@ -19,7 +19,16 @@ from pe_cli.runs.plots import Drawing
 from pe_cli.runs.sweeps.plan import GENERATE, Cell, Plan, share_flags
 
 MOST_CELLS = 100_000
-TUNING_FIGURES = ("gap", "residual", "objective", "rmse", "holdout_rmse", "passes", "solve_seconds")
+TUNING_FIGURES = (
+    "gap",
+    "residual",
+    "objective",
+    "rmse",
+    "curve_rmse",
+    "holdout_rmse",
+    "passes",
+    "solve_seconds",
+)
 # In a list, this stands for leaving the flag out.
 DEFAULT = "default"
 

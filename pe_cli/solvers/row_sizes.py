@@ -1,11 +1,12 @@
 """How large the rows are, from a sample: the scale for every default step."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pe_cli.data.matrices import FeatureMatrix, KHot, scipy_form
+from pe_cli.data.matrices import FeatureMatrix, KHot
 from pe_cli.solvers.block import Block
 
 EVEN_ROWS, LARGEST_ROWS = 1024, 128
@@ -57,25 +58,39 @@ def sample_sizes(block: Block) -> RowSizes:
     rows = np.concatenate([largest, spread])
     weight = np.where(np.arange(len(rows)) < len(largest), 1, (n - len(largest)) / len(spread))
 
-    phi = scipy_form(data.states[rows])
+    phi = _summed(data.states[rows])
     # A patched next state is a projection of the stored one, and no longer than it.
     successors = data.successors[rows]
     successors = np.where(successors < data.states.shape[0], successors, rows)
-    discounts = sparse.diags_array(np.where(successors == rows, 0.0, block.gamma))
-    u = phi - discounts @ scipy_form(data.states[successors])
-    z = _squares(phi) if block.decays is None else _trace_squares(block, block.decays, rows)
-    touched = len(rows) + (0 if uniform or not len(largest) else n)
-    return RowSizes(
-        weight, abs(phi).sum(axis=1), _squares(phi), _squares(u), z, block.ratios[rows], touched
+    squares = _squares(phi)
+    u = np.where(
+        successors == rows, squares, _squares(phi - block.gamma * _summed(data.states[successors]))
     )
+    z = squares if block.decays is None else _trace_squares(block, block.decays, rows)
+    touched = len(rows) + (0 if uniform or not len(largest) else n)
+    return RowSizes(weight, _row_sums(phi, np.abs), squares, u, z, block.ratios[rows], touched)
 
 
-def _squares(matrix: FeatureMatrix) -> np.ndarray:
-    if isinstance(matrix, np.ndarray):
-        return np.einsum("ij,ij->i", matrix, matrix)
-    summed = sparse.csr_array(scipy_form(matrix), copy=True)
+def _summed(matrix: FeatureMatrix) -> Any:
+    """Dense, or CSR in which a repeated k-hot index is one entry."""
+    if not isinstance(matrix, KHot):
+        return matrix
+    summed = matrix.tocsr()
     summed.sum_duplicates()
-    return summed.power(2).sum(axis=1)
+    return summed
+
+
+def _squares(matrix: Any) -> np.ndarray:
+    is_dense = isinstance(matrix, np.ndarray)
+    return np.einsum("ij,ij->i", matrix, matrix) if is_dense else _row_sums(matrix, np.square)
+
+
+def _row_sums(matrix: Any, of: np.ufunc) -> np.ndarray:
+    """SciPy's own takes several times as long, which shows in a one-pass run."""
+    if isinstance(matrix, np.ndarray):
+        return of(matrix).sum(axis=1)
+    sums = np.add.reduceat(np.append(of(matrix.data), 0), matrix.indptr[:-1])
+    return np.where(np.diff(matrix.indptr) > 0, sums, 0)
 
 
 def _trace_squares(block: Block, decays: np.ndarray, rows: np.ndarray) -> np.ndarray:

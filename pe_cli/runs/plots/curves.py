@@ -54,7 +54,8 @@ def draw_curves(results: list[Result], drawing: Drawing) -> None:
         )
     columns = len(xs) if len(xs) > 1 else 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    with new_figure(drawing, max(4.4 * columns, 5.5), rows * (3.1 + 0.16 * most_lines)) as figure:
+    legend = max(sum(line.label.count("\n") + 1 for line in found) for _, found in problems)
+    with new_figure(drawing, max(4.4 * columns, 5.5), rows * (3.1 + 0.16 * legend)) as figure:
         for number, ((title, found), x) in enumerate(product(problems, xs), 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_panel(axes, found, x, y, drawing.linear_x)

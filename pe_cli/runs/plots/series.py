@@ -1,6 +1,6 @@
 """From results to panels of labelled lines, before anything is drawn."""
 
-import csv
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,7 @@ PROBLEM_FLAGS = (
 )
 # Smaller figures are rounding.
 FLOOR = 1e-16
+LABEL_WIDTH = 62
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,8 @@ def lines(results: list[Result], across_problems: bool = False) -> list[Line]:
         first = group[0]
         algo, (diverged, cells) = first.flags["algo"], first.rivals
         changing = varied([result for result in results if result.flags["algo"] == algo])
-        tuned = [
-            name for name in ("step", "dual_step", "decay") if cells > 1 and name in first.flags
-        ]
-        names = [name for name in dict.fromkeys([*changing, *tuned]) if tells_apart(name)]
+        tuned = list(first.tuned)
+        names = [name for name in changing if tells_apart(name) and name not in tuned] + tuned
         takes = ALGORITHMS[resolve(algo)].flags
         names = [name for name in names if name in takes or name not in OPTIONAL_FLAGS]
         notes = [_describe(first, names)]
@@ -72,16 +71,18 @@ def lines(results: list[Result], across_problems: bool = False) -> list[Line]:
         if failures := sum(result.status == "diverged" for result in group):
             notes.append("diverged" if len(group) == 1 else f"{failures} of {len(group)} diverged")
         detail = "; ".join(filter(None, notes))
-        found.append(Line(resolve(algo), f"{algo} ({detail})" if detail else algo, group))
-    return found
+        label = f"{algo} ({detail})" if detail else algo
+        found.append(Line(resolve(algo), textwrap.fill(label, LABEL_WIDTH), group))
+    order = list(dict.fromkeys(line.algo for line in found))
+    # Variants come in one order in every panel, so that they keep their dashes.
+    return sorted(found, key=lambda line: (order.index(line.algo), line.label))
 
 
 def read_curve(result: Result, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
     """The log's rows that have both figures."""
     path = result.folder / files.LOG
     try:
-        with path.open(newline="") as file:
-            rows = [(row.get(x), row.get(y)) for row in csv.DictReader(file)]
+        rows = [(row.get(x), row.get(y)) for row in result.log()]
         points = np.array([row for row in rows if all(row)], float).reshape(-1, 2)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read ({error}). Leave that run out.") from None
@@ -109,6 +110,6 @@ def _describe(result: Result, names: list[str]) -> str:
         if name == "data" or name == f"{GENERATE}problem":
             shown = [Path(path).name for path in value[:2]] if name == "data" and value else value
             words += [text(shown)] if value else []
-        elif value is not None or not name.startswith(GENERATE):
-            words.append(f"{heading(name.removeprefix(GENERATE))} {text(value) or 'default'}")
+        elif value is not None or name == "step":
+            words.append(f"{heading(name.removeprefix(GENERATE))} {text(value) or 'automatic'}")
     return ", ".join(words)

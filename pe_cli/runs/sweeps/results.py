@@ -38,11 +38,16 @@ class Result:
     flags: dict[str, Any]
     summary: dict[str, Any]  # only a status and a message, for a run that left none
     is_best: bool = True  # among the cells that differ from it only in the tuned flags
+    tuned: tuple[str, ...] = ()
     rivals: tuple[int, int] = (0, 0)  # how many such cells diverged, and how many there are
 
     @property
     def status(self) -> str:
         return self.summary["status"]
+
+    def log(self) -> list[dict[str, str]]:
+        with (self.folder / files.LOG).open(newline="") as file:
+            return list(csv.DictReader(file))
 
     def value(self, name: str) -> Any:
         return self.flags.get(name, getattr(RunSettings, name, None))
@@ -146,34 +151,33 @@ def _read_cell(folder: Path, flags: dict[str, Any]) -> Result:
     return Result(folder, flags, summary or {"status": "missing", "message": "it has not ended"})
 
 
+def _loss(result: Result, figure: str) -> float:
+    """The figure's logarithm, or infinity for a run that cannot win."""
+    summary, is_cost = result.summary, figure in ("passes", "solve_seconds")
+    if result.status != "converged" and (
+        is_cost or result.status not in ("finished", "not_converged")
+    ):
+        return math.inf
+    values: list[Any]
+    if figure == "curve_rmse":
+        values = [float(row["rmse"]) for row in result.log() if row["rmse"]]
+    elif figure == "holdout_rmse":
+        values = [(summary["holdout"] or {}).get("return_rmse")]
+    else:
+        values = [summary["residual" if figure == "gap" and summary["gap"] is None else figure]]
+    if not values or None in values:
+        return math.inf
+    return fmean(math.log(max(value, 1e-300)) for value in values)
+
+
 def _mark_best(results: list[Result], tune: list[str], figure: str) -> None:
     """The best cell has the least geometric mean of the figure over its seeds."""
-    wanted = (
-        ("converged",)
-        if figure in ("passes", "solve_seconds")
-        else ("converged", "finished", "not_converged")
-    )
-
-    def loss(result: Result) -> float:
-        summary = result.summary
-        value = (
-            (summary.get("holdout") or {}).get("return_rmse")
-            if figure == "holdout_rmse"
-            else summary.get(figure)
-        )
-        value = summary.get("residual") if value is None and figure == "gap" else value
-        return (
-            math.log(max(value, 1e-300))
-            if result.status in wanted and value is not None
-            else math.inf
-        )
-
     for search in grouped(results, lambda name: name not in (*tune, *SEEDS)):
         cells = grouped(search, lambda name: name not in SEEDS)
-        losses = [fmean(map(loss, cell)) for cell in cells]
+        losses = [fmean(_loss(result, figure) for result in cell) for cell in cells]
         diverged = sum(any(result.status == "diverged" for result in cell) for cell in cells)
         for number, cell in enumerate(cells):
             for result in cell:
                 # With no winner, every cell stands, and with it every failure.
                 result.is_best = min(losses) == math.inf or number == losses.index(min(losses))
-                result.rivals = diverged, len(cells)
+                result.tuned, result.rivals = tuple(tune), (diverged, len(cells))

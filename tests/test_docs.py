@@ -1,0 +1,81 @@
+"""The docs' examples run as written."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import h5py
+import pytest
+
+from pe_cli.commands.run import run as run_command
+from support import ROOT, SAMPLES, Run, read_csv, write
+
+DOCS = ROOT / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def shell(script, **env):
+    done = subprocess.run(
+        ["bash", "-ec", script], env=os.environ | env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(autouse=True)
+def checkout():
+    for folder in ("data", "configs"):
+        shutil.copytree(ROOT / folder, folder)
+
+
+def test_file_format():
+    subprocess.run([sys.executable, "-c", *blocks("file-format.md", "python")], check=True)
+    shell(*blocks("file-format.md", "sh"))
+    assert Run(*Path("runs").iterdir()).value == pytest.approx(0.5)
+
+
+def test_your_data(minari):
+    shutil.copytree(minari / "cartpole-v0", "cartpole-v0")
+    shutil.copy(SAMPLES / "robomimic_done2.hdf5", "demos.hdf5")
+    with h5py.File(shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")) as file:
+        write("target.h5", {"log_probs": file["infos/action_log_probs"][()] - 0.001})
+    output = shell("".join(blocks("your-data.md", "sh")))
+    assert (output.count("95% interval"), output.count("effective sample size")) == (5, 1)
+    assert len(read_csv("values.csv")) == 330
+
+
+def test_command_line():
+    assert shell("".join(blocks("command-line.md", "sh"))).count("converged") == 2
+    page = (DOCS / "command-line.md").read_text()
+    flags = [each.opts[0] for each in run_command.params if isinstance(each, click.Option)]
+    assert [flag for flag in flags if f"`{flag}" not in page] == []
+
+
+def test_experiments_and_the_job_array():
+    Path("grid.toml").write_text(*blocks("experiments.md", "toml"))
+    shell("".join(blocks("experiments.md", "sh")))
+    for task in "0123":
+        shell(*blocks("clusters.md", "bash"), SLURM_ARRAY_TASK_ID=task, SLURM_CPUS_PER_TASK="1")
+    local, array = (read_csv(f"results/{name}/results.csv") for name in ("grid", "array"))
+    assert len(local) == 24
+    assert [row["gap"] for row in array] == [row["gap"] for row in local]
+    for figure in (
+        "rmse.pdf",
+        "values.png",
+        "results/array/gap.png",
+        "results/compare/compare.png",
+    ):
+        assert Path(figure).stat().st_size > 5000
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
