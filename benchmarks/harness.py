@@ -57,7 +57,7 @@ class Bench:
 
     def run(self, path: Path, **flags: Any) -> dict[str, Any]:
         settings = RunSettings((str(path),), **{"threads": 1} | flags)
-        return run(settings, self.scratch / "run", overwrite=True, show_progress=False)
+        return run(settings, self.scratch / "run", overwrite=True, in_sweep=True)
 
     def step_seconds(self, path: Path, **flags: Any) -> float:
         summary = self.run(path, **flags)

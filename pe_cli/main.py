@@ -3,8 +3,10 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
+import sys
 from typing import Any
 
 import click
@@ -72,6 +74,8 @@ def pe() -> None:
 def main() -> None:
     # pe runs BLAS calls side by side itself, so that the bits ignore the thread count.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may have no Greek
+        sys.stdout.reconfigure(errors="backslashreplace")
     signals.install()
     handler = logging.StreamHandler()
     for package in ("pe_cli", "pe_kernels"):

@@ -88,9 +88,17 @@ def test_step_times_reg_near_one(algo, shrink, form):
     assert_twins(algo, data, form, 0.5, shrink * 128, epochs=2, step=1 / 128, dual_step=0.01)
 
 
+@pytest.mark.parametrize("shrink", [1 - 1e-9, 1 - 1e-3])
+@pytest.mark.parametrize("algo", ["saga", "gtd2"])
+def test_folds_that_visit_only_touched_entries(algo, shrink):
+    """Enough features that a fold walks the recent rows rather than sweeping."""
+    data = random_data(3, n=70, d=900, off_policy=True, start=True)
+    assert_twins(algo, data, "khot", 0.5, shrink * 128, epochs=2, step=1 / 128, dual_step=0.01)
+
+
 @pytest.mark.parametrize("dual_step", [None, 0.999, 1.0])
 def test_tdrc_dual_step(dual_step):
-    data = random_data(4, n=200, d=60, off_policy=True).scaled(0.1)
+    data = random_data(4, n=200, d=400, start=True, off_policy=True).scaled(0.1)
     assert_twins("tdrc", data, "csr", lam=0.5, step=0.1, dual_step=dual_step)
 
 

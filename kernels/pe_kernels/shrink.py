@@ -1,8 +1,8 @@
 """Folding a running scale factor into one of the weight vectors, before it underflows.
 
 A vector that shrinks every step is held as scale × stored. Where it shrinks fast, folds come every
-few steps, and sweeping all d numbers each time would cost O(d) a step. But old entries then
-underflow to zero, so a fold visits only the entries still alive and those touched since.
+few steps, and sweeping all d numbers each time would cost O(d) a step. But an entry that no
+step has touched since the last fold has shrunk to nothing, so a fold visits only the touched ones.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from pe_kernels.matrix import column_at, extent
 from pe_kernels.simd import at
 
 SMALLEST_SCALE = 1e-100
-NEGLIGIBLE = 1e-290
+# A sweep reads this many weights in the time of one random access.
+SWEEP_SPEED = 32
 UNKNOWN = -1
 
 
@@ -73,18 +74,26 @@ def fold(
     alive: Alive,
     known: int,
 ) -> int:
-    """Multiply one vector by `scale`, and return how many of its entries are still non-zero.
+    """Multiply one vector by `scale`, and return how many entries `alive` lists, or UNKNOWN.
 
     `known` is what the last fold returned, or UNKNOWN, and `recent` the rows taken since.
     """
     group, count = _group(rows.states), 0
-    if known == UNKNOWN or group > 1 or len(recent) * lanes > len(weights):
+    first, last = extent(rows.states, recent[0] if len(recent) else 0)
+    if group > 1 or len(recent) * (last - first) * SWEEP_SPEED > len(weights):
         for start in range(lane * group, len(weights), lanes * group):
-            for place in range(start, start + group):
-                count = _lift(weights, place, alive, count)
+            for place in range(np.uint64(start), np.uint64(start + group)):
+                # Subnormal numbers are many times slower to work with.
+                weights[place] = 0.0 if abs(weights[place]) < 1e-190 else weights[place] * scale
+        return UNKNOWN
+
+    if known == UNKNOWN:
+        for place in range(lane, len(weights), lanes):
+            count = _lift(weights, place, alive, count)
     else:
         for listed in range(known):
-            count = _lift(weights, alive.places[listed], alive, count)
+            if weights[alive.places[listed]] == alive.values[listed]:
+                weights[alive.places[listed]] = 0.0
         for t in recent:
             count = _lift_row(rows.states, t, weights, lanes, lane, alive, count)
             count = _lift_row(traces, t, weights, lanes, lane, alive, count)
@@ -94,11 +103,7 @@ def fold(
             else:
                 patch = successor - rows.first_patch
                 count = _lift_row(rows.patches, patch, weights, lanes, lane, alive, count)
-    survivors = 0
     for listed in range(count):
-        value = alive.values[listed] * scale
-        if not abs(value) < NEGLIGIBLE:
-            weights[alive.places[listed]] = value
-            alive.places[survivors] = alive.places[listed]
-            survivors += 1
-    return survivors
+        alive.values[listed] *= scale
+        weights[alive.places[listed]] = alive.values[listed]
+    return count

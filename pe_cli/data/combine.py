@@ -20,7 +20,7 @@ def take(data: Transitions, rows: np.ndarray) -> Transitions:
         terminals,
         data.ends[rows],
         None if data.ratios is None else data.ratios[rows],
-        continues=not data.starts[rows[0]],
+        continues=not data.ends[rows[0] - 1] if rows[0] else data.continues,
     )
 
 

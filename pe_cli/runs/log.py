@@ -21,15 +21,23 @@ class Log(Stateful):
 
     def __init__(self, path: Path, by_episode: bool) -> None:
         self.path, self.by_episode = path, by_episode
-        self.text = ",".join(COLUMNS + ("episodes",) * by_episode) + "\n"
+        self.lines = [",".join(COLUMNS + ("episodes",) * by_episode)]
         self.last_epoch = -1.0
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines) + "\n"
+
+    @text.setter
+    def text(self, text: str) -> None:
+        self.lines = text.splitlines()
 
     def rewrite(self) -> None:
         self._write(self.text, os.O_TRUNC)
 
     def restart(self) -> None:
         """Keep only the row for epoch 0."""
-        self.text, self.last_epoch = "".join(self.text.splitlines(keepends=True)[:2]), 0
+        self.lines, self.last_epoch = self.lines[:2], 0
         self.rewrite()
 
     def add(self, solver: Solver, seconds: float, score: Score, is_last: bool = False) -> None:
@@ -44,7 +52,8 @@ class Log(Stateful):
             str(cell) if cell is not None and math.isfinite(cell) else "" for cell in cells
         )
         self._write(row + "\n", os.O_APPEND)
-        self.text, self.last_epoch = self.text + row + "\n", epoch
+        self.lines.append(row)
+        self.last_epoch = epoch
 
     def _write(self, text: str, mode: int) -> None:
         try:

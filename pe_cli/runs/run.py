@@ -30,9 +30,12 @@ def run(
     out: Path,
     overwrite: bool = False,
     resume: bool = False,
-    show_progress: bool = True,
+    in_sweep: bool = False,
 ) -> dict[str, Any]:
-    """Run, and return the summary. Nothing in `out` is touched until the input has passed."""
+    """Run, and return the summary. Nothing in `out` is touched until the input has passed.
+
+    A sweep's run shows no progress, and waits for a folder that a dying worker may still hold.
+    """
     files.require_free(out, overwrite or resume)
     settings = replace(settings, threads=settings.threads or usable_cpus())
     parallel.set_threads(settings.threads or 1)
@@ -41,7 +44,7 @@ def run(
         stack.enter_context(np.errstate(all="ignore"))
         stack.enter_context(threadpool_limits(1))
         if is_locked := out.is_dir():
-            stack.enter_context(files.locked(out))
+            stack.enter_context(files.locked(out, wait=in_sweep))
         problem, held = _problem(settings, stack)
         goal, identity = Goal.of(settings, problem), identity_of(settings, problem)
         if resume and (summary := files.read_json(out / files.SUMMARY)):
@@ -51,12 +54,12 @@ def run(
 
         driver = Driver(problem, settings, goal)
         if not is_locked:
-            stack.enter_context(files.locked(out))
+            stack.enter_context(files.locked(out, wait=in_sweep))
         files.require_free(out, overwrite or resume)
         saved = _saved_state(out, identity, goal) if resume else None
         with signals.deferred():
             files.remove(out, files.RESULTS if saved else files.FILES)
-            return _drive(driver, held, out, identity, saved, show_progress)
+            return _drive(driver, held, out, identity, saved, show_progress=not in_sweep)
 
 
 def _problem(settings: RunSettings, stack: ExitStack) -> tuple[Problem, Dataset | None]:

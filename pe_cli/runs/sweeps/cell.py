@@ -36,7 +36,9 @@ class Job:
         folder = self.out / self.cell.folder
         try:
             (folder / files.ERROR).unlink(missing_ok=True)
-            summary = run(self.settings(), folder, self.overwrite, not self.overwrite, False)
+            summary = run(
+                self.settings(), folder, self.overwrite, not self.overwrite, in_sweep=True
+            )
             return Ending(summary["status"], exit_code(summary["status"]), summary["message"])
         except PeError as error:
             return self.fail(str(error), error.exit_code)

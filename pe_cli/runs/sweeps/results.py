@@ -114,7 +114,7 @@ def write_table(out: Path, results: list[Result], is_tuned: bool) -> None:
     headings = [heading(name) + "-asked" * (name in FIGURES) for name in names]
     with (
         atomic_path(out / TABLE) as scratch,
-        scratch.open("w", newline="", encoding="utf-8") as file,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file, lineterminator="\n")
         extras = ["value", "low", "high", "holdout_rmse", *["best"] * is_tuned, "message"]
