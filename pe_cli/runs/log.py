@@ -46,7 +46,9 @@ class Log(Stateful):
         if epoch == self.last_epoch or (is_thinned and not is_last and not self.by_episode):
             return
         figures = (score.objective, score.gap, score.residual, score.rmse)
-        cells = [epoch, solver.steps, solver.rows_touched / solver.problem.n, seconds, *figures]
+        # Epoch 0 is the start as given, so setting up counts towards the next row.
+        passes = solver.rows_touched / solver.problem.n if epoch else 0.0
+        cells = [epoch, solver.steps, passes, seconds, *figures]
         cells += [solver.episodes] * self.by_episode
         row = ",".join(
             str(cell) if cell is not None and math.isfinite(cell) else "" for cell in cells

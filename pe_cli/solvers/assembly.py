@@ -16,7 +16,7 @@ from pe_kernels.layout import CsrRows, Rows
 
 # Below this many products SciPy is done before Numba has been imported.
 SMALL_PRODUCT = 1 << 22
-TILE_ROWS, TILE_COLUMNS = 4096, 512
+TILE_ROWS, TILE_COLUMNS = 4096, 1024
 PIECES = 16
 BUFFER_ENTRIES = 1 << 20
 

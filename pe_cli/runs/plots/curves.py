@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from pe_cli.errors import InputError
 from pe_cli.runs.plots import Drawing
@@ -129,6 +130,8 @@ def _draw_costs(axes: Axes, found: list[Line]) -> None:
 
 def _finish(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y))
+    if axes.get_xscale() == "log":  # over a short range, all of the minor labels would collide
+        axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
     axes.grid(alpha=0.25, linewidth=0.5)
     # Below the axes, where it can hide no line.
     longest = max(map(len, axes.get_legend_handles_labels()[1]))

@@ -83,6 +83,8 @@ def read_curve(result: Result, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
     path = result.folder / files.LOG
     try:
         rows = [(row.get(x), row.get(y)) for row in result.log()]
+        if result.status == "diverged" and rows and not rows[-1][1] and rows[0][1]:
+            rows[-1] = rows[-1][0], "inf"
         points = np.array([row for row in rows if all(row)], float).reshape(-1, 2)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read ({error}). Leave that run out.") from None

@@ -20,6 +20,7 @@ COLOURS = dict(zip(ALGORITHMS, _PALETTE, strict=False))
 SETTINGS = {
     "font.size": 9,
     "axes.titlesize": 9,
+    "axes.titlepad": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.fontsize": 7.5,
