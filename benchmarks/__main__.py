@@ -16,7 +16,7 @@ ACCURACY = ("tuning", "one_pass", "coverage")
 @click.command()
 @click.argument("sections", nargs=-1, type=click.Choice([*SPEED, *ACCURACY, "speed", "accuracy"]))
 @click.option(
-    "--folder", type=Path, help="Keep the generated data, about 6 GB, here for next time."
+    "--folder", type=Path, help="Keep the generated data, about 5 GB, here for next time."
 )
 def main(sections: tuple[str, ...], folder: Path | None) -> None:
     """Print each section as a Markdown table. The default is every speed section."""

@@ -47,6 +47,11 @@ class Commands(click.Group):
             message, code = f"out of memory. {error}", 1
         except KeyboardInterrupt:
             message, code = "interrupted", signals.exit_code()
+        except Exception as error:
+            # An interrupt that lands inside the compiler can come out as some other error.
+            if not signals.received or isinstance(error, click.exceptions.Exit):
+                raise
+            message, code = "interrupted", signals.exit_code()
         click.echo(f"Error: {message}", err=True)
         ctx.exit(code)
 

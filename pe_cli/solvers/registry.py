@@ -43,5 +43,5 @@ NAMES = ("auto", *ALGORITHMS)
 
 
 def resolve(name: str) -> str:
-    """`auto` is LSTD, which picks its own route and was the quickest on every problem measured."""
+    """`auto` is LSTD, which picks its route from the problem's size and sparsity."""
     return "lstd" if name == "auto" else name
