@@ -122,6 +122,11 @@ def prepare_output(out: Path, overwrite: bool) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
 
 
+def check_resume(resume: bool, overwrite: bool, out: Path | None) -> None:
+    if resume and (overwrite or not out):
+        raise InputError("--resume needs an --out to resume, and excludes --overwrite.")
+
+
 def echo_facts(facts: dict[str, str]) -> None:
     for heading, text in facts.items():
         click.echo(f"{heading + ':':<10}{text}")

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import PATH, CommaList, overwrite_option
+from pe_cli.commands.common import PATH, CommaList, check_resume, overwrite_option
 from pe_cli.commands.run_options import AlgorithmName, data_paths, run_options
-from pe_cli.errors import InputError
 
 
 @click.command()
@@ -45,8 +44,7 @@ def compare(
     from pe_cli.runs.folder import new_folder_name
     from pe_cli.runs.sweeps import compare as comparison
 
-    if resume and (overwrite or not out):
-        raise InputError("--resume needs an --out to resume, and excludes --overwrite.")
+    check_resume(resume, overwrite, out)
     out = out or new_folder_name("compare")
     flags["data"] += more_data
     results, code = comparison.compare(

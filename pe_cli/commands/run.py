@@ -5,9 +5,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from pe_cli.commands.common import PATH, echo_facts, json_option, overwrite_option
+from pe_cli.commands.common import PATH, check_resume, echo_facts, json_option, overwrite_option
 from pe_cli.commands.run_options import AlgorithmName, data_paths, run_options
-from pe_cli.errors import InputError
 
 
 @click.command()
@@ -44,8 +43,7 @@ def run(context: click.Context, /, **flags: Any) -> None:
 
     flags = _with_config(context, flags)
     settings = RunSettings.from_flags(flags | {"data": flags["data"] + flags["more_data"]})
-    if flags["resume"] and (flags["overwrite"] or not flags["out"]):
-        raise InputError("--resume needs an --out to resume, and excludes --overwrite.")
+    check_resume(flags["resume"], flags["overwrite"], flags["out"])
 
     from pe_cli.runs import folder, report
     from pe_cli.runs.run import run as execute

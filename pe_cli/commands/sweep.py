@@ -60,11 +60,7 @@ def sweep(
     names, figures = varied(shown), ("passes", "solve_seconds", "gap", "rmse")
     rows = [[*map(heading, names), "status", *figures, "value"]]
     for result in shown if len(shown) <= MOST_PRINTED else ():
-        numbers = [
-            *map(result.summary.get, figures),
-            result.summary.get("value", {}).get("estimate"),
-        ]
-        rows.append([*map(text, map(result.value, names)), result.status, *map(text, numbers)])
+        rows.append([*map(text, map(result.value, names)), *result.printed(figures)])
     if len(rows) > 1:
         click.echo(aligned(rows))
     counts = Counter(result.status for result in results)

@@ -13,11 +13,10 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     header, stored, survey = dataset.header, dataset.stored, dataset.survey
     counts, n = stored.counts, stored.counts["rows"]
     ratios = stored.ratios
-    ((form, _),) = survey.forms
     scales = survey.scales[survey.seen]
     return {
         "layout": header.layout,
-        "files": len(dataset.options.files()),
+        "files": counts["files"],
         "n": n,
         "d": header.width,
         "episodes": counts["episodes"],
@@ -35,7 +34,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
             )
         ],
         "features": {
-            "form": form,
+            "form": survey.form,
             "map": header.feature_map and header.feature_map.spec,
             "chosen": dataset.features_chosen,
             "visited": int(survey.seen.sum()),

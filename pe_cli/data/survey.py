@@ -55,6 +55,12 @@ class Survey:
         return np.maximum(np.maximum(self.high, -self.low), 0)
 
     @property
+    def form(self) -> str:
+        """Of the states, once they are known to have only one."""
+        ((form, _),) = self.forms
+        return form
+
+    @property
     def truncated(self) -> int:
         return self.counts["episodes"] - self.counts["terminated"]
 
@@ -140,6 +146,7 @@ class Survey:
 def survey_part(part: Part, width: int, room: int = 0) -> tuple[Survey, list[Transitions]]:
     """Read, and so validate, all of a file. Its chunks come back if they fit in `room` bytes."""
     survey = Survey.empty(width)
+    survey.counts["files"] = 1
     held: list[Transitions] = []
     for chunk in part.chunks(survey.counts):
         survey.add_chunk(chunk)

@@ -124,7 +124,8 @@ def _tally(
     projection: Projection, vectors: np.ndarray, reg: float, unit_rows: int | None, raw: Block
 ) -> Tally:
     """`vectors` is (θ, w, y_θ, y_w)."""
-    outside, block, data = projection.outside_rows(raw), projection.apply(raw), raw.data
+    outside = projection.outside_rows(raw)
+    block, data = projection.move(raw, outside), raw.data
     theta, w, y_theta, y_w = vectors
 
     def along(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

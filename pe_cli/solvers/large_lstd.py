@@ -31,12 +31,12 @@ class LargeLstd(Solver):
         self.epoch += 1
 
     def theta(self) -> np.ndarray:
-        system = self.krylov.system
-        return system.widen(self.krylov.x[: system.d]) if self.epoch else self.problem.start.copy()
+        theta = self.krylov.x[: self.krylov.system.d]
+        return self.problem.widen(theta) if self.epoch else self.problem.start.copy()
 
     def dual(self) -> np.ndarray | None:
-        system = self.krylov.system
-        return system.widen(self.krylov.x[system.d :]) if self.problem.reg else None
+        w = self.krylov.x[self.krylov.system.d :]
+        return self.problem.widen(w) if self.problem.reg else None
 
     def resolved(self) -> dict[str, Any]:
         system = self.krylov.system

@@ -42,8 +42,7 @@ class LargeOptimum:
             self.theta = krylov.x[: system.d]
 
     def misfit(self, theta: np.ndarray, reward_weight: float = 1.0) -> float:
-        wide, visited = np.zeros(self.problem.d), self.problem.visited
-        wide[visited] = theta
+        wide, visited = self.problem.widen(theta), self.problem.visited
         error = self.problem.gradient(wide, np.zeros_like(wide), reward_weight)[1, visited]
         solved = self.solve(error, False)
         # This form is exact to second order in the shift.

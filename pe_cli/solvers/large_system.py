@@ -44,7 +44,7 @@ class LargeSystem:
         self.a: Any = None
         self.c: Any = None
         self.factor: Solve | None = None  # the complete one, once it has been needed
-        if may_assemble and ("dense", 0) not in problem.dataset.survey.forms:
+        if may_assemble and problem.dataset.survey.form != "dense":
             self._assemble()
         self.is_assembled = self.a is not None and not self.has_traces
         if not self.is_assembled:
@@ -73,17 +73,12 @@ class LargeSystem:
             back, forth = -(self.a.T @ w), self.a @ theta + self.c @ w
         else:
             self.rows_touched += self.problem.n
-            gradient = self.problem.gradient(self.widen(theta), self.widen(w), reward_weight=0.0)
+            widen = self.problem.widen
+            gradient = self.problem.gradient(widen(theta), widen(w), reward_weight=0.0)
             back, forth = gradient[:, self.problem.visited]
         if self.reg:
             return np.concatenate([back + self.reg * x[: self.d], forth])
         return -back if transposed else forth
-
-    def widen(self, vector: np.ndarray | None) -> np.ndarray:
-        """With zeros for the problem's features that were never visited."""
-        wide = np.zeros(self.problem.d)
-        wide[self.problem.visited] = 0 if vector is None else vector
-        return wide
 
     @cached_property
     def band(self) -> Band:

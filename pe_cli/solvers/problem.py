@@ -86,10 +86,6 @@ class Problem:
             self.load("The data")
 
     @property
-    def is_loaded(self) -> bool:
-        return self._loaded is not None
-
-    @property
     def pass_work(self) -> float:
         """The cost of a gradient in a solver's units. Reading the rows again costs far more."""
         return self.n * (self.row_entries + 4) * (0.7 if self._loaded else 10)
@@ -110,14 +106,20 @@ class Problem:
         full[self.columns] = vector
         return full
 
+    def widen(self, vector: np.ndarray | None) -> np.ndarray:
+        """From the visited features to this problem's, with zeros for the rest."""
+        wide = np.zeros(self.d)
+        wide[self.visited] = 0 if vector is None else vector
+        return wide
+
     def new_weights(self, lanes: int) -> Weights:
-        return Weights(("dense", 0) in self.dataset.survey.forms, self.d, lanes)
+        return Weights(self.dataset.survey.form == "dense", self.d, lanes)
 
     def load(self, who: str, bytes_per_row: float = 0, projected: bool = False) -> Block:
         """All rows as one block, refusing first if they and `bytes_per_row` more cannot fit."""
         survey = self.dataset.survey
         # Joining CSR chunks needs them twice over.
-        copies = 0 if self._loaded else 2 if ("csr", 0) in survey.forms else 1
+        copies = 0 if self._loaded else 2 if survey.form == "csr" else 1
         require_memory(
             copies * survey.size + bytes_per_row * self.n + 200.0 * self.d,
             f"{who} holds all {self.n} rows of {self.dataset.name} at once, which",

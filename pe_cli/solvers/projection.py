@@ -37,7 +37,10 @@ class Projection:
         return rows[outside]
 
     def apply(self, block: Block) -> Block:
-        rows = self.outside_rows(block)
+        return self.move(block, self.outside_rows(block))
+
+    def move(self, block: Block, rows: np.ndarray) -> Block:
+        """`apply`, for a caller that already has the block's `outside_rows`."""
         if not len(rows):
             return block
         states = sparse.csr_array(scipy_form(block.data.states[block.data.successors[rows]]))

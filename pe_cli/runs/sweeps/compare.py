@@ -11,7 +11,7 @@ from pe_cli.runs.plots import Drawing
 from pe_cli.runs.report import exit_code
 from pe_cli.runs.settings import RunSettings
 from pe_cli.runs.sweeps.plan import Cell, Plan, share_flags
-from pe_cli.runs.sweeps.results import MANIFEST, Result, aligned, text, write_manifest
+from pe_cli.runs.sweeps.results import MANIFEST, Result, aligned, write_manifest
 from pe_cli.runs.sweeps.sweep import require_claimable, tabulate, worst
 
 FIGURE = "compare.png"
@@ -55,11 +55,7 @@ def ranked_table(results: list[Result]) -> str:
     figures = ("solve_seconds", "passes", "gap", "residual", "rmse")
     rows = [["rank", "algo", "status", *figures, "value"]]
     for rank, result in enumerate(results, 1):
-        numbers = [
-            *map(result.summary.get, figures),
-            result.summary.get("value", {}).get("estimate"),
-        ]
-        rows.append([str(rank), result.flags["algo"], result.status, *map(text, numbers)])
+        rows.append([str(rank), result.flags["algo"], *result.printed(figures)])
     return aligned(rows)
 
 

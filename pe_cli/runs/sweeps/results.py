@@ -45,6 +45,11 @@ class Result:
     def status(self) -> str:
         return self.summary["status"]
 
+    def printed(self, figures: tuple[str, ...]) -> list[str]:
+        """The status, some figures and the value, for a table on the terminal."""
+        numbers = [*map(self.summary.get, figures), self.summary.get("value", {}).get("estimate")]
+        return [self.status, *map(text, numbers)]
+
     def log(self) -> list[dict[str, str]]:
         with (self.folder / files.LOG).open(newline="") as file:
             return list(csv.DictReader(file))
