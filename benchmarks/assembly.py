@@ -16,8 +16,8 @@ from benchmarks.harness import (
     scipy_a_and_b,
     seconds,
 )
-from pe_cli.parallel import set_threads, thread_each
-from pe_cli.solvers.assembly import assemble
+from pe_cli.objective.assembly import assemble
+from pe_cli.system.threads import set_threads, thread_each
 
 
 def measure(bench: Bench) -> None:

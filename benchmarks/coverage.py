@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from benchmarks.harness import Bench, heading, row
-from pe_cli.problems import generate_file
+from pe_cli.generators import generate_file
 
 DATA_SETS = 1000
 

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from benchmarks.harness import Bench, duration, heading, row
-from pe_cli.machine import format_bytes
+from pe_cli.system.machine import format_bytes
 
 
 def measure(bench: Bench) -> None:

@@ -15,13 +15,13 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from pe_cli.data.dataset import open_dataset
+from pe_cli.api.runs import run
+from pe_cli.api.settings import RunSettings
+from pe_cli.data.episodes import open_dataset
 from pe_cli.data.matrices import KHot
-from pe_cli.data.options import DataOptions
-from pe_cli.problems import generate_file
-from pe_cli.runs.run import run
-from pe_cli.runs.settings import RunSettings
-from pe_cli.solvers.problem import Problem
+from pe_cli.generators import generate_file
+from pe_cli.objective.problem import Problem
+from pe_cli.readers.options import DataOptions
 
 PE = str(Path(sys.executable).with_name("pe"))
 

@@ -11,8 +11,10 @@ from typing import Any
 
 import click
 
-from pe_cli import __version__, signals
-from pe_cli.errors import PeError
+from pe_cli import __version__
+from pe_cli.commands.wording import as_flags
+from pe_cli.system import signals
+from pe_cli.system.errors import PeError
 
 COMMANDS = ("run", "generate", "inspect", "predict", "compare", "sweep", "plot")
 BLAS_THREAD_VARIABLES = (
@@ -38,7 +40,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except PeError as error:
-            message, code = str(error), error.exit_code
+            message, code = as_flags(str(error)), error.exit_code
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -66,7 +68,7 @@ class Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="pe")
 def pe() -> None:
-    """Linear policy evaluation from trajectories in HDF5.
+    """What a policy is worth, from logs.
 
     \b
     Examples:
@@ -79,6 +81,8 @@ def pe() -> None:
 def main() -> None:
     # pe runs BLAS calls side by side itself, so that the bits ignore the thread count.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    # It may be set for the user's own code, but pe's kernels only run compiled.
+    os.environ.pop("NUMBA_DISABLE_JIT", None)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may have no Greek
         sys.stdout.reconfigure(errors="backslashreplace")
     signals.install()

@@ -28,13 +28,21 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def minari(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("minari")
-    with tarfile.open(SAMPLES / "minari.tar.xz") as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
+def unpack(tmp_path_factory):
+    def unpacked(name):
+        folder = tmp_path_factory.mktemp("samples")
+        with tarfile.open(SAMPLES / name) as archive:
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / member.name).write_bytes(archive.extractfile(member).read())
+        return folder
+
+    return unpacked
+
+
+@pytest.fixture(scope="session")
+def minari(unpack):
+    return unpack("minari.tar.xz")
 
 
 @pytest.fixture(scope="session")

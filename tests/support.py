@@ -50,6 +50,9 @@ class Data:
         others["initial_theta"] = self.start
         return states | {name: each.copy() for name, each in others.items() if each is not None}
 
+    def arrays(self, form="dense"):
+        return self.datasets(form) | {"gamma": self.gamma, "n_features": self.phi.shape[1]}
+
     def write(self, path, form="dense"):
         return write(path, self.datasets(form), gamma=self.gamma, n_features=self.phi.shape[1])
 
@@ -91,6 +94,16 @@ def random_data(seed=0, n=60, d=14, k=3, off_policy=False, start=False, valued=F
         rng.normal(size=d) if start else None,
         None if valued else (here, there),
     )
+
+
+def episodes_of(data, actions=False, **options):
+    from pe_cli.readers.dataset import Dataset
+    from pe_cli.readers.options import ReadOptions
+    from pe_cli.readers.roles import Needs
+
+    dataset = Dataset.of(data, ReadOptions(**options), Needs(actions=actions))
+    with np.errstate(all="ignore"):
+        return dataset.read(dataset.header()[0])
 
 
 def read_data(path):
@@ -210,7 +223,7 @@ def start_process(*args, env=None, before=None, **flags):
 def in_process(*args, code=0, **flags):
     """Returns standard output and standard error."""
     process = start_process(*args, **flags)
-    output = process.communicate(timeout=300)
+    output = process.communicate(timeout=120)
     assert process.returncode == code, output
     assert "Traceback" not in output[1]
     return output

@@ -1,60 +1,67 @@
 """Flag types and groups of flags that several commands share."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from pe_cli.errors import InputError
+from pe_cli.api.settings import RunSettings
+from pe_cli.commands.wording import as_flags, flag
+from pe_cli.solvers.status import Status
+from pe_cli.system import rules, signals
+from pe_cli.system.errors import InputError
+from pe_cli.system.files import refuse_inputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Finite(click.FloatRange):
-    """Click's range lets NaN through."""
+class Checked(click.ParamType):
+    """Text as the value that a rule takes, so that no limit is stated twice."""
 
-    name = "number"
+    def __init__(self, rule: rules.Rule) -> None:
+        self.rule = rule
+        self.takes_list = isinstance(rule, rules.Several)
+        self.item = rule.item if isinstance(rule, rules.Several) else rule
+        kinds = {rules.Number: "number", rules.Whole: "integer", rules.Several: "a,b,…"}
+        self.name = kinds.get(type(rule), "text")
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        number = super().convert(value, param, ctx)
-        if not math.isfinite(number):
-            self.fail(f"{value} is not a finite number.", param, ctx)
-        return number
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str | None:
+        if isinstance(self.rule, rules.OneOf):
+            return f"[{'|'.join(self.rule.names)}]"
+        return self.name if self.takes_list else None
 
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_list = self.takes_list and isinstance(value, str)
+        pieces = [piece.strip() for piece in value.split(",")] if is_list else value
+        try:
+            return self.rule(
+                list(map(self._parse, pieces)) if self.takes_list else self._parse(value)
+            )
+        except ValueError as error:
+            self.fail(f"it must be {error}, not '{value}'.", param, ctx)
 
-class CommaList(click.ParamType):
-    def __init__(self, item: click.ParamType, name: str) -> None:
-        self.item, self.name = item, name
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple:
-        pieces = [piece.strip() for piece in value.split(",")] if isinstance(value, str) else value
-        return tuple(self.item.convert(piece, param, ctx) for piece in pieces)
-
-
-class Count(click.IntRange):
-    """A whole number, which may be written as 1e6."""
-
-    name = "integer"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if isinstance(value, str) and not value.strip().isdigit():
-            number = click.FLOAT(value, param, ctx) or 0.0
-            value = int(number) if number.is_integer() else value
-        return super().convert(value, param, ctx)
+    def _parse(self, text: Any) -> Any:
+        if isinstance(text, str) and isinstance(self.item, rules.Number | rules.Whole):
+            for kind in (int, float):
+                try:
+                    return kind(text)
+                except ValueError:
+                    pass
+        return text
 
 
-UNIT = Finite(0, 1)
-POSITIVE = Finite(0, min_open=True)
-COUNT = Count(1)
-NUMBERS = CommaList(Finite(-1e60, 1e60), "a,b,…")
-NAMES = CommaList(click.STRING, "a,b,…")
-PATH = click.Path(path_type=Path, readable=False)
+PATH = Checked(rules.path)
+COUNT = Checked(rules.COUNT)
+
+
+def setting_option(name: str, help: str, **extras: Any) -> Callable[[Any], Any]:
+    """The flag of one of `RunSettings`."""
+    extras = {
+        "type": Checked(RunSettings.rule(name)),
+        "default": getattr(RunSettings, name),
+    } | extras
+    return click.option(flag(name), name, help=help, **extras)
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -71,39 +78,58 @@ layout_options = options(
         "--key",
         multiple=True,
         metavar="ROLE=[FILE:]PATH",
-        help="Read the dataset PATH as ROLE, such as terminals=dones. Repeatable.",
+        help="Read the dataset or columns PATH as ROLE, such as terminals=dones. Repeatable.",
+    ),
+    setting_option(
+        "obs_keys",
+        "The parts or columns of an observation, with wildcards.  [default: all, sorted]",
+        type=Checked(rules.Several(rules.text)),
+    ),
+    setting_option(
+        "row_axis",
+        "The axis of a matrix that counts rows, as h5py lists them.  [default: by shape]",
+    ),
+)
+
+episode_options = options(
+    setting_option(
+        "time_limit",
+        "An episode of this many steps was cut off, and an unflagged shorter one terminated.",
+    ),
+    setting_option("ends", "How the episodes ended, where the log does not say."),
+    setting_option("envs", "The number of environments whose rows are interleaved."),
+    setting_option(
+        "autoreset", "How a vector environment logged its resets.  [default: by the rows]"
+    ),
+    setting_option(
+        "reward_timing",
+        "Whether a row's reward is for leaving its state or arriving there.  [default: by the "
+        "rows]",
     ),
     click.option(
-        "--obs-keys", type=NAMES, help="The parts of an observation to use.  [default: all, sorted]"
+        "--shuffled", is_flag=True, help="Take each row on its own, and value all logged states."
     ),
     click.option(
-        "--row-axis",
-        type=click.Choice(["first", "last"], case_sensitive=False),
-        help="The axis of a matrix that counts rows, as h5py lists them.  [default: by shape]",
+        "--drop-after-terminal/--no-drop-after-terminal",
+        default=None,
+        help="Whether the rows from a terminal to the next reset are run-on, as in Antmaze.",
     ),
 )
 
 data_options = options(
     layout_options,
-    click.option(
-        "--drop-after-terminal",
-        is_flag=True,
-        help="Drop the rows between a terminal and the next timeout, for files such as Antmaze.",
-    ),
-    click.option(
-        "--features",
+    episode_options,
+    setting_option(
+        "features",
+        "Build features from observations: onehot, raw, tiles:tilings=8,bins=8[,hash=SIZE], "
+        "poly:degree=2, fourier:order=3, rbf:bins=5 or classic.  [default: the file's, else "
+        "chosen]",
         metavar="SPEC",
-        help="Build features from observations: onehot, raw, tiles:tilings=8,bins=8[,hash=SIZE], "
-        "poly:degree=2, fourier:order=3 or rbf:bins=5.  [default: the file's, else chosen]",
     ),
-    click.option(
-        "--low", type=NUMBERS, help="Lower bounds.  [default: the file's, else the data's]"
-    ),
-    click.option("--high", type=NUMBERS, help="Upper bounds.  [default: as for --low]"),
-    click.option(
-        "--chunk-rows",
-        type=COUNT,
-        help="Stream the data this many rows at a time.  [default: stream past 256 MB]",
+    setting_option("low", "Lower bounds.  [default: the file's, else the data's]"),
+    setting_option("high", "Upper bounds.  [default: as for --low]"),
+    setting_option(
+        "chunk_rows", "Stream the data this many rows at a time.  [default: stream past 256 MB]"
     ),
 )
 
@@ -111,22 +137,30 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 
-def prepare_output(out: Path, overwrite: bool) -> None:
-    """Refuse to replace a file unasked, and make its folder."""
+def prepare_output(out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse to replace an input, or any other file unasked, and make the file's folder."""
     if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Name a file.")
+        raise InputError(f"`out` {out} is a folder. Name a file.")
     if out.exists() and not out.is_file():
-        raise InputError(f"--out {out} is a device or a pipe. Name an ordinary file.")
+        raise InputError(f"`out` {out} is a device or a pipe. Name an ordinary file.")
+    refuse_inputs([out], inputs)
     if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another --out, or pass --overwrite.")
+        raise InputError(f"{out} already exists. Choose another `out`, or pass `overwrite`.")
     out.parent.mkdir(parents=True, exist_ok=True)
 
 
 def check_resume(resume: bool, overwrite: bool, out: Path | None) -> None:
     if resume and (overwrite or not out):
-        raise InputError("--resume needs an --out to resume, and excludes --overwrite.")
+        raise InputError("`resume` needs an `out` to resume, and excludes `overwrite`.")
 
 
-def echo_facts(facts: dict[str, str]) -> None:
-    for heading, text in facts.items():
-        click.echo(f"{heading + ':':<10}{text}")
+def echo_warnings(warnings: Iterable[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        click.echo(f"Warning: {as_flags(warning)}", err=True)
+
+
+def exit_with(status: Status, message: str) -> None:
+    if not status.is_success:
+        click.echo(f"Error: {status.replace('_', ' ')}: {as_flags(message)}", err=True)
+    code = signals.exit_code() if status is Status.INTERRUPTED else status.exit_code
+    click.get_current_context().exit(code)

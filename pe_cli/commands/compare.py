@@ -5,15 +5,18 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import PATH, CommaList, check_resume, overwrite_option
-from pe_cli.commands.run_options import AlgorithmName, data_paths, run_options
+from pe_cli.api.settings import RunSettings
+from pe_cli.commands.common import PATH, Checked, check_resume, echo_warnings, overwrite_option
+from pe_cli.commands.run_options import data_paths, run_options
+from pe_cli.commands.wording import as_flags
+from pe_cli.system.rules import Several
 
 
 @click.command()
 @data_paths
 @click.option(
     "--algos",
-    type=CommaList(AlgorithmName(), "a,b,…"),
+    type=Checked(Several(RunSettings.rule("algo"))),
     default="lstd,svrg-aa,saga,svrg",
     help="The algorithms. Each gets those of the other flags that it takes.",
 )
@@ -41,18 +44,16 @@ def compare(
       pe compare --data mc.h5 --algos saga,svrg,svrg-aa,lstd --out results/mc
       pe compare --data mc.h5 --algos saga,pdbg,gtd2,td --epochs 100 --out results/short
     """
-    from pe_cli.runs.folder import new_folder_name
-    from pe_cli.runs.sweeps import compare as comparison
+    from pe_cli.experiments.sweeps import compare as comparison
+    from pe_cli.store.folder import new_folder_name
 
     check_resume(resume, overwrite, out)
     out = out or new_folder_name("compare")
     flags["data"] += more_data
     results, code = comparison.compare(
-        flags, list(dict.fromkeys(algos)), out, overwrite, resume, not no_plot
+        flags, list(dict.fromkeys(algos)), out, overwrite, resume, not no_plot, as_flags
     )
-    warnings = (warning for result in results for warning in result.summary.get("warnings", ()))
-    for warning in dict.fromkeys(warnings):
-        click.echo(f"Warning: {warning}", err=True)
+    echo_warnings(warning for result in results for warning in result.summary.get("warnings", ()))
     click.echo(comparison.ranked_table(results))
     click.echo(f"The runs, their table{'' if no_plot else ' and compare.png'} are in {out}")
     for result in results:

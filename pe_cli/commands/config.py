@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import CommaList
-from pe_cli.errors import InputError
+from pe_cli.system.errors import InputError
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -46,13 +45,16 @@ def options_by_key(
     return {key: option for key, option in keyed.items() if key not in ("config", *leave_out)}
 
 
+def takes_list(option: click.Option) -> bool:
+    return option.multiple or getattr(option.type, "takes_list", False)
+
+
 def convert(option: click.Option, value: Any, where: str) -> Any:
     """A TOML value as the flag would have given it, under the same checks."""
     key = option.opts[0].lstrip("-")
     if option.multiple and isinstance(value, dict):
         value = [f"{role}={path}" for role, path in value.items()]
-    takes_list = option.multiple or isinstance(option.type, CommaList)
-    if isinstance(value, dict) or (isinstance(value, list) and not takes_list):
+    if isinstance(value, dict) or (isinstance(value, list) and not takes_list(option)):
         raise InputError(f"{where}: '{key}' takes one value. For several, use pe sweep.")
     # Through text, so that neither true nor 2.5 passes for a whole number.
     texts = [str(item) for item in value] if isinstance(value, list) else [str(value)]

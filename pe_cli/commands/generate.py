@@ -5,30 +5,27 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import (
-    COUNT,
-    PATH,
-    UNIT,
-    Count,
-    Finite,
-    overwrite_option,
-    prepare_output,
-)
-from pe_cli.problems import PROBLEMS, generate_file
+from pe_cli import generators
+from pe_cli.commands.common import COUNT, PATH, Checked, overwrite_option, prepare_output
+from pe_cli.system.rules import UNIT, Number, Whole
 
 
 @click.command()
-@click.argument("problem", type=click.Choice(PROBLEMS, case_sensitive=False))
+@click.argument("problem", type=click.Choice(generators.PROBLEMS, case_sensitive=False))
 @click.option("--out", type=PATH, required=True, help="The HDF5 file to write.")
-@click.option("--seed", type=Count(0), default=0, help="The same seed gives the same rows.")
+@click.option(
+    "--seed", type=Checked(Whole(0)), default=0, help="The same seed gives the same rows."
+)
 @click.option(
     "--n", type=COUNT, help="Rows.  [default: 5000; random-mdp 20000; boyan by --episodes]"
 )
-@click.option("--gamma", type=UNIT, help="The discount.  [default: 0.95; boyan 1; baird 0.99]")
+@click.option(
+    "--gamma", type=Checked(UNIT), help="The discount.  [default: 0.95; boyan 1; baird 0.99]"
+)
 @click.option("--tilings", type=COUNT, help="mountain-car: tilings.  [default: 3]")
 @click.option(
     "--bins",
-    type=Count(1, 2**31 - 1),
+    type=Checked(Whole(1, 2**31 - 1)),
     help="mountain-car: tiles along each axis, so that d = tilings × bins².  [default: 10]",
 )
 @click.option("--hash", type=COUNT, help="mountain-car: hash the tiles into this many features.")
@@ -37,12 +34,12 @@ from pe_cli.problems import PROBLEMS, generate_file
 )
 @click.option(
     "--epsilon",
-    type=Finite(0, 0.5, min_open=True),
+    type=Checked(Number(1e-9, 0.5)),
     help="mountain-car: the share of random actions.  [default: 0.1]",
 )
 @click.option(
     "--target-epsilon",
-    type=Finite(0, 0.5),
+    type=Checked(Number(0, 0.5)),
     help="mountain-car: store ratios for a target policy with this share.",
 )
 @click.option(
@@ -67,6 +64,9 @@ def generate(problem: str, out: Path, overwrite: bool, **options: Any) -> None:
       pe generate mountain-car --n 1e6 --tilings 10 --bins 100 --out large.h5
       pe generate boyan --states 100 --episodes 500 --seed 3 --out boyan.h5
     """
+    from pe_cli.readers.writer import write_trajectories
+
     prepare_output(out, overwrite)
-    size = generate_file(problem, out, options)
-    click.echo(f"{out}: {size['n']} rows, {size['episodes']} episodes, {size['d']} features")
+    generated = generators.generate(problem, **options)
+    write_trajectories(out, generated)
+    click.echo(f"{out}: {generated}")

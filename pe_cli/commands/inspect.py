@@ -1,22 +1,21 @@
 """pe inspect"""
 
-import json
 from typing import Any
 
 import click
 
-from pe_cli.commands.common import UNIT, data_options, echo_facts, json_option
-from pe_cli.data.options import DataOptions
+from pe_cli.api.settings import RunSettings
+from pe_cli.commands.common import data_options, json_option, setting_option
+from pe_cli.commands.wording import as_flags
+from pe_cli.store.json_files import strict_json
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, metavar="FILE...")
-@click.option(
-    "--gamma", type=UNIT, help="A discount to check against the data.  [default: the file's]"
-)
+@setting_option("gamma", "A discount to check against the data.  [default: the file's]")
 @data_options
 @json_option
-def inspect(gamma: float | None, as_json: bool, **flags: Any) -> None:
+def inspect(data: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Check a data set, and show what pe understands of it.
 
     \b
@@ -24,16 +23,15 @@ def inspect(gamma: float | None, as_json: bool, **flags: Any) -> None:
       pe inspect mc.h5
       pe inspect demos.hdf5 --key terminals=dones --json
     """
-    from pe_cli.data.dataset import open_dataset
-    from pe_cli.data.description import describe, lines
+    from pe_cli.api import inspection
+    from pe_cli.estimators.description import lines
+    from pe_cli.estimators.report import headed
 
-    dataset = open_dataset(DataOptions.from_flags(flags))
-    description = describe(dataset)
-    if gamma is not None or dataset.header.gammas:
-        description["gamma"] = dataset.discount(gamma)
+    description = inspection.inspect(data, RunSettings.among(flags))
+    description["warnings"] = list(map(as_flags, description["warnings"]))
     if as_json:
-        click.echo(json.dumps(description, indent=2, allow_nan=False))
+        click.echo(strict_json(description), nl=False)
         return
-    echo_facts(lines(description))
+    click.echo(as_flags(headed(lines(description))))
     for warning in description["warnings"]:
-        echo_facts({"warning": warning})
+        click.echo(headed({"warning": warning}))

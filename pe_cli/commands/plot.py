@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import PATH, CommaList, overwrite_option, prepare_output
-from pe_cli.errors import InputError
-from pe_cli.runs.plots import X_AXES, Y_AXES, Drawing
+from pe_cli.commands.common import PATH, Checked, overwrite_option, prepare_output
+from pe_cli.experiments.plots import X_AXES, Y_AXES, Drawing
+from pe_cli.system.errors import InputError
+from pe_cli.system.rules import OneOf, Several
 
 
 @click.command()
@@ -15,7 +16,7 @@ from pe_cli.runs.plots import X_AXES, Y_AXES, Drawing
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
 @click.option(
     "--x",
-    type=CommaList(click.Choice(X_AXES, case_sensitive=False), "a,b,…"),
+    type=Checked(Several(OneOf(*X_AXES))),
     help=f"From {', '.join(X_AXES)}.  [default: passes, and seconds too for a single problem]",
 )
 @click.option(
@@ -44,12 +45,12 @@ def plot(folders: tuple[Path, ...], surface: bool, overwrite: bool, **flags: Any
         raise InputError("--surface draws one run, and takes no --x or --y.")
     prepare_output(drawing.out, overwrite)
     if surface:
-        from pe_cli.runs.plots.surface import draw_surface
+        from pe_cli.experiments.plots.surface import draw_surface
 
         draw_surface(folders[0], drawing)
     else:
-        from pe_cli.runs.plots.curves import draw_curves
-        from pe_cli.runs.sweeps.results import read_results
+        from pe_cli.experiments.plots.curves import draw_curves
+        from pe_cli.experiments.sweeps.results import read_results
 
         draw_curves([result for folder in folders for result in read_results(folder)], drawing)
     click.echo(drawing.out)

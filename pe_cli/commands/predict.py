@@ -11,7 +11,8 @@ from pe_cli.commands.common import (
     overwrite_option,
     prepare_output,
 )
-from pe_cli.data.options import DataOptions
+from pe_cli.readers.options import ReadOptions
+from pe_cli.store.folder import FILES
 
 
 @click.command()
@@ -26,7 +27,7 @@ from pe_cli.data.options import DataOptions
 @click.option("--out", type=PATH, required=True, metavar="FILE.csv", help="The table to write.")
 @layout_options
 @overwrite_option
-def predict(folder: Path, out: Path, overwrite: bool, **flags: Any) -> None:
+def predict(folder: Path, data: tuple[str, ...], out: Path, overwrite: bool, **flags: Any) -> None:
     """Value new states with a run's weights.
 
     The table has a row for each input row: its `value`, and `unseen`, which is 1 where the value
@@ -36,12 +37,15 @@ def predict(folder: Path, out: Path, overwrite: bool, **flags: Any) -> None:
     Example:
       pe predict --run runs/cartpole --data states.h5 --out values.csv
     """
-    from pe_cli.runs.prediction import write_predictions
-    from pe_cli.runs.weights import read_model
+    from pe_cli.api.prediction import states_to_value, write_predictions
+    from pe_cli.api.session import resources
+    from pe_cli.store.weights import read_model
 
     model = read_model(folder)
-    prepare_output(out, overwrite)
-    rows, unseen = write_predictions(model, DataOptions.from_flags(flags), out)
+    dataset = states_to_value(model, data, ReadOptions.among(flags))
+    prepare_output(out, overwrite, [*dataset.files, folder, *(folder / name for name in FILES)])
+    with resources():
+        rows, unseen = write_predictions(model, dataset, out)
     if model.status not in ("converged", "finished"):
         click.echo(f"Warning: the run in {folder} ended as {model.status}.", err=True)
     click.echo(f"{out}: {rows} rows, of which {unseen} rest on what training never saw")

@@ -5,13 +5,28 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from pe_cli.commands.common import PATH, check_resume, echo_facts, json_option, overwrite_option
-from pe_cli.commands.run_options import AlgorithmName, data_paths, run_options
+from pe_cli.api.settings import RunSettings
+from pe_cli.commands.common import (
+    PATH,
+    check_resume,
+    echo_warnings,
+    exit_with,
+    json_option,
+    overwrite_option,
+    setting_option,
+)
+from pe_cli.commands.run_options import data_paths, run_options
+from pe_cli.commands.wording import as_flags
+from pe_cli.solvers.settings import TOLERANCE_SETTINGS
+from pe_cli.store.folder import new_folder_name
+from pe_cli.store.json_files import strict_json
+from pe_cli.system.progress import Display
+from pe_cli.system.signals import Signals
 
 
 @click.command()
 @data_paths
-@click.option("--algo", type=AlgorithmName(), default="auto", help="The algorithm.")
+@setting_option("algo", "The algorithm.")
 @click.option(
     "--out", type=PATH, metavar="DIR", help="The run's folder.  [default: a new one in runs/]"
 )
@@ -39,39 +54,34 @@ def run(context: click.Context, /, **flags: Any) -> None:
     Exit codes: 0 converged or finished, 2 bad input, 3 not converged, 4 diverged,
     130 or 143 interrupted, 1 anything else.
     """
-    from pe_cli.runs.settings import RunSettings
-
     flags = _with_config(context, flags)
-    settings = RunSettings.from_flags(flags | {"data": flags["data"] + flags["more_data"]})
+    settings = RunSettings.among(flags)
     check_resume(flags["resume"], flags["overwrite"], flags["out"])
 
-    from pe_cli.runs import folder, report
-    from pe_cli.runs.run import run as execute
+    from pe_cli.api import runs
 
-    out = flags["out"] or folder.new_folder_name(settings.algo)
-    summary = execute(settings, out, flags["overwrite"], flags["resume"])
-    for warning in summary["warnings"]:
-        click.echo(f"Warning: {warning}", err=True)
-    if flags["as_json"]:
-        click.echo(folder.strict_json(summary), nl=False)
-    else:
-        echo_facts(report.lines(summary))
-    if code := report.exit_code(summary["status"]):
-        click.echo(f"Error: {summary['status'].replace('_', ' ')}: {summary['message']}", err=True)
-    context.exit(code)
+    out = flags["out"] or new_folder_name(settings.algo)
+    result = runs.run(
+        flags["data"] + flags["more_data"],
+        settings,
+        runs.Destination(out, flags["overwrite"], flags["resume"]),
+        runs.Caller(Display.BY_TERMINAL, interrupts=Signals(), wording=as_flags),
+    )
+    echo_warnings(result.warnings)
+    click.echo(strict_json(result.summary) if flags["as_json"] else f"{result}\n", nl=False)
+    exit_with(result.status, result.message)
 
 
 def _with_config(context: click.Context, flags: dict[str, Any]) -> dict[str, Any]:
     if not flags["config"]:
         return flags
     from pe_cli.commands.config import read_flags
-    from pe_cli.runs.settings import TOLERANCE_FLAGS
 
     typed = {
         name for name in flags if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
     }
     # A flag also beats the settings that it excludes.
-    for one, other in (({"epochs"}, set(TOLERANCE_FLAGS)), ({"overwrite"}, {"resume"})):
+    for one, other in (({"epochs"}, set(TOLERANCE_SETTINGS)), ({"overwrite"}, {"resume"})):
         typed |= other if typed & one else one if typed & other else set()
     configured = read_flags(flags["config"], context.command)
     return flags | {name: value for name, value in configured.items() if name not in typed}

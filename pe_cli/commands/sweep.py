@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from pe_cli.commands.common import COUNT, PATH
-from pe_cli.errors import InputError
+from pe_cli.commands.wording import as_flags
+from pe_cli.system.errors import InputError
 
 MOST_PRINTED = 60
 
@@ -45,8 +46,8 @@ def sweep(
       pe sweep grid.toml --out results/grid --shard "$SLURM_ARRAY_TASK_ID/8"
     """
     from pe_cli.commands.sweep_config import read_plan
-    from pe_cli.runs.sweeps.results import TABLE, aligned, heading, text, varied
-    from pe_cli.runs.sweeps.sweep import sweep as execute
+    from pe_cli.experiments.sweeps.results import TABLE, aligned, heading, text, varied
+    from pe_cli.experiments.sweeps.sweep import sweep as execute
 
     if scheduler and (jobs or shard):
         raise InputError("--scheduler hands out the runs itself. Drop --jobs and --shard.")
@@ -54,7 +55,9 @@ def sweep(
     if not part or int(part[1]) >= int(part[2]):
         raise InputError(f"--shard {shard}: write I/N, with I from 0 to N − 1.")
     plan = read_plan(config)
-    results, code = execute(plan, out, jobs, (int(part[1]), int(part[2])), scheduler, overwrite)
+    results, code = execute(
+        plan, out, jobs, (int(part[1]), int(part[2])), scheduler, overwrite, as_flags
+    )
 
     shown = [result for result in results if result.is_best]
     names, figures = varied(shown), ("passes", "solve_seconds", "gap", "rmse")

@@ -8,15 +8,16 @@ from typing import Any
 
 import click
 
-from pe_cli.commands.common import CommaList
-from pe_cli.commands.config import convert, normal_keys, options_by_key, read_toml
+from pe_cli.commands.common import Checked
+from pe_cli.commands.config import convert, normal_keys, options_by_key, read_toml, takes_list
 from pe_cli.commands.generate import generate
 from pe_cli.commands.plot import plot
 from pe_cli.commands.run import run
-from pe_cli.errors import InputError
-from pe_cli.problems import PROBLEMS
-from pe_cli.runs.plots import Drawing
-from pe_cli.runs.sweeps.plan import GENERATE, Cell, Plan, share_flags
+from pe_cli.experiments.plots import Drawing
+from pe_cli.experiments.sweeps.plan import GENERATE, Plan, named_cells, share_flags
+from pe_cli.generators import PROBLEMS
+from pe_cli.system import rules
+from pe_cli.system.errors import InputError
 
 MOST_CELLS = 100_000
 TUNING_FIGURES = (
@@ -37,7 +38,7 @@ GENERATE_FLAGS = options_by_key(generate, leave_out=("out", "overwrite")) | {
     "problem": click.Option(["--problem"], type=click.Choice(PROBLEMS, case_sensitive=False))
 }
 PLOT_FLAGS = options_by_key(plot, leave_out=("overwrite", "surface"))
-TUNE = click.Option(["--tune"], type=CommaList(click.STRING, "flags"))
+TUNE = click.Option(["--tune"], type=Checked(rules.Several(rules.text)))
 TUNE_BY = click.Option(["--tune-by"], type=click.Choice(TUNING_FIGURES, case_sensitive=False))
 
 Axes = dict[str, list[Any]]
@@ -59,9 +60,8 @@ def read_plan(path: Path) -> Plan:
     grid = (
         dict(zip(axes, values, strict=True)) for axes in grids for values in product(*axes.values())
     )
-    cells = {cell.folder: cell for cell in map(Cell.named_by_flags, share_flags(grid))}
     return Plan(
-        list(cells.values()),
+        named_cells(share_flags(grid)),
         tuple(str(RUN_FLAGS[key].name) for key in tuned),
         tune_by,
         [_drawing(drawing, where) for drawing in drawings],
@@ -93,9 +93,9 @@ def _axes(table: dict[str, Any], flags: dict[str, click.Option], where: str) -> 
     for key, written in table.items():
         option = flags[key]
         # A flag that takes a list needs a list of lists to be an axis. Files are always an axis.
-        takes_list = key != "data" and (option.multiple or isinstance(option.type, CommaList))
+        is_one_list = key != "data" and takes_list(option)
         is_axis = isinstance(written, list) and (
-            not takes_list or any(isinstance(item, list | dict) for item in written)
+            not is_one_list or any(isinstance(item, list | dict) for item in written)
         )
         if written == [] and is_axis:
             raise InputError(f"{where}: '{key}' is an empty list, which leaves nothing to run.")

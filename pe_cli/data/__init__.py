@@ -1,1 +1,1 @@
-"""From files to validated transitions."""
+"""Validated episodes, whatever they were read from."""

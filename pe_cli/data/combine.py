@@ -4,22 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pe_cli.data.link import number_successors
-from pe_cli.data.matrices import FeatureMatrix, KHot, stack
-from pe_cli.data.transitions import Transitions
+from pe_cli.data.matrices import FeatureMatrix, stack
+from pe_cli.data.transitions import ROW_FIELDS, Transitions, number_successors
 
 
 def take(data: Transitions, rows: np.ndarray) -> Transitions:
     """Some rows in order: whole episodes, or any unbroken range."""
     terminals, successors = data.terminals[rows], data.successors[rows]
     apart = ~terminals & (successors != np.append(rows[1:], -1))
+    columns = {name: getattr(data, name) for name in ROW_FIELDS}
     return Transitions(
         data.states[np.concatenate([rows, successors[apart]])],
         number_successors(terminals, apart),
-        data.rewards[rows],
-        terminals,
-        data.ends[rows],
-        None if data.ratios is None else data.ratios[rows],
+        **{name: column[rows] for name, column in columns.items() if column is not None},
         continues=not data.ends[rows[0] - 1] if rows[0] else data.continues,
     )
 
@@ -35,37 +32,37 @@ def split(data: Transitions, most_rows: int) -> Iterator[Transitions]:
 def join(chunks: Sequence[Transitions]) -> Transitions:
     if len(chunks) == 1:
         return chunks[0]
-    n, states = sum(chunk.n for chunk in chunks), sum(chunk.states.shape[0] for chunk in chunks)
+    n, states = sum(chunk.n for chunk in chunks), sum(len(chunk.states) for chunk in chunks)
     return join_stream(chunks, n, states)
 
 
 def join_stream(chunks: Iterable[Transitions], n: int, states: int) -> Transitions:
     """Join chunks of known total size as they come, so that no second copy is ever held."""
-    successors, rewards = np.empty(n, np.uint32), np.empty(n)
-    terminals, ends = np.empty(n, bool), np.empty(n, bool)
-    ratios = filled = None
+    successors = np.empty(n, np.uint32)
+    columns: dict[str, np.ndarray] = {}
+    filled: FeatureMatrix | None = None
     heads: list[FeatureMatrix] = []
     tails: list[FeatureMatrix] = []
     row, extra, continues = 0, n, False
     for chunk in chunks:
         rows = slice(row, row + chunk.n)
-        extras = slice(extra, extra + chunk.states.shape[0] - chunk.n)
+        extras = slice(extra, extra + len(chunk.states) - chunk.n)
         shift = np.where(chunk.successors < chunk.n, row, extra - chunk.n)
         successors[rows] = chunk.successors + shift
-        rewards[rows], terminals[rows], ends[rows] = chunk.rewards, chunk.terminals, chunk.ends
-        if chunk.ratios is not None:
-            ratios = np.ones(n) if ratios is None else ratios
-            ratios[rows] = chunk.ratios
-        array = chunk.states.indices if isinstance(chunk.states, KHot) else chunk.states
-        if isinstance(array, np.ndarray):
-            filled = np.empty((states, array.shape[1]), array.dtype) if filled is None else filled
-            filled[rows], filled[extras] = array[: chunk.n], array[chunk.n :]
+        for name in ROW_FIELDS:
+            if (column := getattr(chunk, name)) is not None:
+                if name not in columns:  # a chunk that lacks ratios is on-policy
+                    make = np.ones if name == "ratios" else np.zeros
+                    columns[name] = make((n, *column.shape[1:]), column.dtype)
+                columns[name][rows] = column
+        if not row:
+            filled, continues = chunk.states.blank(states), chunk.continues
+        head, tail = chunk.states[: chunk.n], chunk.states[chunk.n :]
+        if filled is None:
+            heads.append(head)
+            tails.append(tail)
         else:
-            heads.append(array[: chunk.n])
-            tails.append(array[chunk.n :])
-        continues = continues if row else chunk.continues
+            filled.buffers[0][rows], filled.buffers[0][extras] = head.buffers[0], tail.buffers[0]
         row, extra = rows.stop, extras.stop
     matrix = stack(heads + tails) if filled is None else filled
-    if filled is not None and isinstance(chunk.states, KHot):
-        matrix = KHot(filled, chunk.states.width)
-    return Transitions(matrix, successors, rewards, terminals, ends, ratios, continues)
+    return Transitions(matrix, successors, **columns, continues=continues)

@@ -1,20 +1,39 @@
-"""What a file holds besides its rows."""
+"""What is known of a data set besides its rows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
-import h5py
 import numpy as np
 
-from pe_cli.data import hdf5, layouts
-from pe_cli.data.columns import SideBySide, States, Vector, require_rows
 from pe_cli.data.matrices import FeatureMatrix
-from pe_cli.data.source import Source
-from pe_cli.data.spaces import Dimension, describe
-from pe_cli.data.state_columns import StateReader
-from pe_cli.errors import InputError
-from pe_cli.features.base import FeatureMap
-from pe_cli.features.storage import load_map
-from pe_cli.machine import require_memory
+from pe_cli.system.errors import InputError
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A discrete dimension holds ids from `low` to `high`, which have no order or distance."""
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    discrete: bool = False
+    labels: tuple[str, ...] = ()  # the text that each id stands for, if it was logged as text
+
+
+@dataclass(frozen=True)
+class Space:
+    """Observations or actions. A row holds the numbers of each part in turn."""
+
+    parts: dict[str, tuple[int, ...]]  # each part's shape as logged, by its name
+    dimensions: list[Dimension]
+
+    @property
+    def names(self) -> list[str]:
+        return [dimension.name for dimension in self.dimensions]
+
+    @property
+    def vocabulary(self) -> dict[str, tuple[str, ...]]:
+        return {each.name: each.labels for each in self.dimensions if each.labels}
 
 
 @dataclass(frozen=True)
@@ -28,78 +47,27 @@ class Reference:
 @dataclass(frozen=True)
 class Header:
     layout: str
-    role: str  # of the states: features, feature_indices or observations
+    role: str  # of the states as stored: features, feature_indices or observations
     width: int
-    dimensions: list[Dimension]  # of observations; empty for features
-    gammas: tuple[float, ...]  # each discount that a file states
-    initial_theta: np.ndarray | None
-    reference: Reference | None
-    feature_map: FeatureMap | None  # how stored features were made, if the file says
+    observations: Space | None = None  # None for stored features
+    actions: Space | None = None
+    gammas: tuple[float, ...] = ()  # each discount that a file states
+    initial_theta: np.ndarray | None = None
+    reference: Reference | None = None
+    has_ratios: bool = False
+    columns: dict[str, list[str]] = field(default_factory=dict)  # their names, by role
+    dropped: dict[str, int] = field(default_factory=dict)  # rows, by the reason
+    notes: tuple[str, ...] = ()  # how the signs of the episodes were read
+    doubts: tuple[str, ...] = ()  # signs that suggest another reading
 
     def discount(self, given: float | None, name: str) -> float:
         gammas = self.gammas if given is None else (given,)
         if not gammas:
             raise InputError(
-                f"{name} has no discount. Pass --gamma, or set the root attribute gamma."
+                f"{name} has no discount. Pass `gamma`, or set the root attribute gamma."
             )
         if len(gammas) > 1:
-            raise InputError(f"{name}: the files differ in gamma, {gammas}. Pass --gamma.")
+            raise InputError(f"{name}: the files differ in gamma, {gammas}. Pass `gamma`.")
         if not 0 <= gammas[0] <= 1:
-            raise InputError(f"{name}: gamma is {gammas[0]}. Pass a --gamma from 0 to 1.")
+            raise InputError(f"{name}: gamma is {gammas[0]}. Pass a `gamma` from 0 to 1.")
         return gammas[0]
-
-
-def read_header(source: Source, states: States) -> Header:
-    """`states` is a column of the file's first table."""
-    file, role = source.file, source.state_reader.role
-    require_memory(
-        100.0 * states.width, f"{states.label}, with {states.width} features,", "Use fewer."
-    )
-    dimensions = []
-    if isinstance(states, SideBySide):
-        widths = {name: part.width for name, part in states.parts.items()}
-        dimensions = describe(widths, source.space, file.filename)
-    # Weights for the file's own features say nothing about features that the user builds.
-    replaced = role == "observations" and source.has_features
-    start = None if replaced else source.node("initial_theta")
-    stored_map = None if role == "observations" else file.get("feature_map")
-    return Header(
-        layouts.name(file),
-        role,
-        states.width,
-        dimensions,
-        () if (gamma := source.number("gamma")) is None else (gamma,),
-        None if start is None else read_vector(start),
-        _reference(source, states, replaced),
-        load_map(stored_map) if isinstance(stored_map, h5py.Group) else None,
-    )
-
-
-def read_vector(node: hdf5.Node) -> np.ndarray:
-    vector = Vector(node)
-    require_memory(16.0 * vector.rows, vector.label, "Check its shape.")
-    return vector.read(0, vector.rows)
-
-
-def _reference(source: Source, states: States, optional: bool) -> Reference | None:
-    if (node := source.node("reference/values")) is None:
-        return None
-    values, reader = Vector(node), source.state_reader
-    roles = dict.fromkeys([reader.role] + ["features"] * (reader.role == "feature_indices"))
-    for role in roles:
-        if (stored := source.node(f"reference/{role}")) is not None:
-            like = StateReader(role, reader.n_features, reader.obs_keys, reader.row_axis, False)
-            column = like.column(stored, values.rows)
-            require_rows(column, (values.rows,), values)
-            if column.width != states.width or not values.rows:
-                raise InputError(
-                    f"{column.label} is {column.rows} by {column.width}. "
-                    f"Store at least one row, of width {states.width} like the data."
-                )
-            require_memory(
-                16.0 * column.rows * column.row_entries, column.label, "Keep fewer rows."
-            )
-            return Reference(column.read(0, column.rows), read_vector(node))
-    if optional:
-        return None
-    raise InputError(f"{values.label} has no reference/{reader.role} beside it. Add or remove it.")

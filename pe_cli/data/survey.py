@@ -1,4 +1,4 @@
-"""What one pass over the rows finds out. Surveys of chunks and of files add up."""
+"""What one pass over the rows finds out."""
 
 import hashlib
 from collections import Counter
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pe_cli.data.matrices import KHot, form_name, scipy_form, stored_entries
+from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import Part
 from pe_cli.data.transitions import Transitions
 
@@ -30,22 +30,16 @@ class Spread:
 
 
 @dataclass
-class Survey:
-    low: np.ndarray  # by column, over all states
+class Columns:
+    """What each column of the states holds."""
+
+    low: np.ndarray  # over all states
     high: np.ndarray
-    seen: np.ndarray  # by column: some row's own state is non-zero there
-    starts: np.ndarray  # the sum of the episodes' first states
-    # Of dense states, Σx and Σx² by column: over the rows, then over next states at timeouts.
-    powers: np.ndarray | float = 0.0
-    counts: Counter[str] = field(default_factory=Counter)
-    rewards: Spread = field(default_factory=Spread)
-    ratios: Spread = field(default_factory=Spread)
-    forms: set[tuple[str, int]] = field(default_factory=set)  # with k, where it is fixed
-    integral: bool = True  # every dense entry is a whole number
-    checksum: str = ""
+    seen: np.ndarray  # some row's own state is non-zero there
+    starts: np.ndarray  # the sum of the start states
 
     @classmethod
-    def empty(cls, width: int) -> "Survey":
+    def empty(cls, width: int) -> "Columns":
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
         return cls(low, high, np.zeros(width, bool), np.zeros(width))
 
@@ -54,8 +48,39 @@ class Survey:
         """Each column's largest magnitude."""
         return np.maximum(np.maximum(self.high, -self.low), 0)
 
+    def add_chunk(self, chunk: Transitions) -> None:
+        states = chunk.states
+        states.widen_ranges(self.low, self.high)
+        states[: chunk.n].mark_used(self.seen)
+        starts = states[np.flatnonzero(chunk.starts)].csr()
+        np.add.at(self.starts, starts.indices, starts.data)
+
+    def add(self, other: "Columns") -> None:
+        self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        self.seen, self.starts = self.seen | other.seen, self.starts + other.starts
+
+
+@dataclass
+class Survey:
+    """Surveys of files add up. They may share one `columns`, which then needs no adding."""
+
+    columns: Columns
+    counts: Counter[str] = field(default_factory=Counter)
+    rewards: Spread = field(default_factory=Spread)
+    ratios: Spread = field(default_factory=Spread)
+    actions: Spread = field(default_factory=Spread)
+    behavior: Spread = field(default_factory=Spread)  # of probabilities
+    forms: set[tuple[type[FeatureMatrix], int]] = field(default_factory=set)  # with k, if fixed
+    widest_row: int = 0
+    longest_episode: int = 0
+    integral: bool = True  # every dense entry is a whole number
+    integral_actions: bool = True
+    checksum: str = ""
+    action_checksum: str = ""
+    _open_episode: int = 0  # its rows so far
+
     @property
-    def form(self) -> str:
+    def form(self) -> type[FeatureMatrix]:
         """Of the states, once they are known to have only one."""
         ((form, _),) = self.forms
         return form
@@ -65,90 +90,84 @@ class Survey:
         return self.counts["episodes"] - self.counts["terminated"]
 
     @property
-    def spreading(self) -> float:
-        """How fast, per step, the worst dense column spreads outwards until it is cut off."""
-        n = self.counts["rows"]
-        (total, squares), (cut_total, cut_squares) = np.asarray(self.powers)
-        mean = total / n
-        variance = squares / n - mean**2
-        excess = cut_squares - 2 * mean * cut_total + self.truncated * (mean**2 - variance)
-        varies = variance > 1e-12 * mean**2
-        return float((excess[varies] / variance[varies]).max(initial=0)) / (2 * n)
-
-    @property
     def off_policy(self) -> bool:
         return not self.ratios.low == self.ratios.high == 1
 
     @property
     def size(self) -> int:
         """The bytes that the rows take in memory."""
-        entry = max({"k-hot": 4, "dense": 8, "csr": 12}[form] for form, _ in self.forms)
-        return (
-            entry * self.counts["entries"] + (22 if self.off_policy else 14) * self.counts["rows"]
-        )
+        entry, counts = max(form.entry_bytes for form, _ in self.forms), self.counts
+        row = 22 if self.off_policy else 14
+        return entry * counts["entries"] + row * counts["rows"] + 8 * counts["action_entries"]
 
-    def add_chunk(self, chunk: Transitions) -> None:
-        states, n = chunk.states, chunk.n
+    def add_chunk(self, chunk: Transitions, with_checksum: bool) -> None:
+        states, n, ends = chunk.states, chunk.n, np.flatnonzero(chunk.ends)
         self.counts.update(
             rows=n,
-            states=states.shape[0],
-            entries=stored_entries(states),
-            episodes=int(chunk.ends.sum()),
-            terminated=int(chunk.terminals.sum()),
+            states=len(states),
+            entries=states.entries,
+            episodes=len(ends),
+            starts=np.count_nonzero(chunk.starts).item(),
+            terminated=np.count_nonzero(chunk.terminals).item(),
         )
-        self.starts += scipy_form(states[np.flatnonzero(chunk.starts)]).sum(axis=0)
+        lengths = np.diff(ends, prepend=-1 - self._open_episode, append=n - 1)
+        self.longest_episode = max(self.longest_episode, int(lengths.max()))
+        self._open_episode = int(lengths[-1])
+        self.columns.add_chunk(chunk)
         self.rewards += Spread.of(chunk.rewards)
         self.ratios += Spread(1, 1, n, n) if chunk.ratios is None else Spread.of(chunk.ratios)
-        self.forms.add(
-            (form_name(states), states.indices.shape[1] if isinstance(states, KHot) else 0)
-        )
-        if isinstance(states, KHot):
-            self.seen[states.indices[:n]] = True
-            self.high[self.seen] = self.high[states.indices[n:]] = 1
-            arrays = [states.indices]
-        elif isinstance(states, np.ndarray):
-            np.minimum(self.low, states.min(axis=0), out=self.low)
-            np.maximum(self.high, states.max(axis=0), out=self.high)
-            if not self.seen.all():
-                self.seen |= states[:n].any(axis=0)
-            self.integral = self.integral and bool((states == np.floor(states)).all())
-            cut_off = states[chunk.successors[chunk.ends & ~chunk.terminals]]
-            self.powers += np.array(
-                [(x.sum(axis=0), np.einsum("ij,ij->j", x, x)) for x in (states[:n], cut_off)]
-            )
-            arrays = [states]
-        else:
-            np.minimum.at(self.low, states.indices, states.data)
-            np.maximum.at(self.high, states.indices, states.data)
-            self.seen[states.indices[: states.indptr[n]]] = True
-            arrays = [states.data, states.indices, states.indptr]
-        arrays += [chunk.successors, chunk.rewards, chunk.terminals, chunk.ends]
-        self._hash(*arrays, b"" if chunk.ratios is None else chunk.ratios)
+        self.forms.add((type(states), states.widest_row if states.is_binary else 0))
+        self.widest_row = max(self.widest_row, states.widest_row)
+        if states.is_dense:
+            self.integral = self.integral and _is_whole(states.algebra())
+        if chunk.actions is not None:
+            self.counts["action_entries"] += chunk.actions.size
+            self.actions += Spread.of(chunk.actions.ravel())
+            self.integral_actions = self.integral_actions and _is_whole(chunk.actions)
+        if chunk.behavior is not None:
+            self.counts["rows_with_behavior"] += n
+            self.behavior += Spread.of(np.exp(chunk.behavior))
+        if with_checksum:  # checkpoints hold it, so what goes into it must never change
+            rows = chunk.successors, chunk.rewards, chunk.terminals, chunk.ends
+            self.checksum = _hash(self.checksum, *states.buffers, *rows, chunk.ratios, chunk.midway)
+            self.action_checksum = _hash(self.action_checksum, chunk.actions, chunk.behavior)
 
     def add(self, other: "Survey") -> None:
-        self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        self.seen, self.starts = self.seen | other.seen, self.starts + other.starts
-        self.powers = self.powers + other.powers
+        if other.columns is not self.columns:
+            self.columns.add(other.columns)
         self.counts.update(other.counts)
         self.rewards += other.rewards
         self.ratios += other.ratios
+        self.actions += other.actions
+        self.behavior += other.behavior
         self.forms |= other.forms
+        self.widest_row = max(self.widest_row, other.widest_row)
+        self.longest_episode = max(self.longest_episode, other.longest_episode)
         self.integral &= other.integral
-        self._hash(other.checksum.encode())
-
-    def _hash(self, *buffers: np.ndarray | bytes) -> None:
-        digest = hashlib.sha256(self.checksum.encode())
-        for buffer in buffers:
-            digest.update(buffer if isinstance(buffer, bytes) else buffer.data)
-        self.checksum = digest.hexdigest()
+        self.integral_actions &= other.integral_actions
+        self.checksum = _hash(self.checksum + other.checksum)
+        self.action_checksum = _hash(self.action_checksum + other.action_checksum)
 
 
-def survey_part(part: Part, width: int, room: int = 0) -> tuple[Survey, list[Transitions]]:
-    """Read, and so validate, all of a file. Its chunks come back if they fit in `room` bytes."""
-    survey = Survey.empty(width)
+def survey_part(
+    part: Part, width: int, columns: Columns | None = None, room: int = 0
+) -> tuple[Survey, list[Transitions]]:
+    """Read, and so validate, all of a part. Its chunks come back if they fit in `room` bytes."""
+    survey = Survey(columns or Columns.empty(width))
     survey.counts["files"] = 1
     held: list[Transitions] = []
     for chunk in part.chunks(survey.counts):
-        survey.add_chunk(chunk)
+        survey.add_chunk(chunk, with_checksum=part.encode is None and part.episodes is None)
         held = [*held, chunk] if survey.size <= room else []
     return survey, held
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return all((rows == np.floor(rows)).all() for rows in (values[:64], values))
+
+
+def _hash(before: str, *arrays: np.ndarray | None) -> str:
+    digest = hashlib.sha256(before.encode())
+    for array in arrays:
+        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return digest.hexdigest()

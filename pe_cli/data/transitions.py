@@ -6,6 +6,9 @@ import numpy as np
 
 from pe_cli.data.matrices import FeatureMatrix
 
+# The fields that hold one entry a row, or None.
+ROW_FIELDS = ("rewards", "terminals", "ends", "ratios", "midway", "actions", "behavior")
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -22,6 +25,9 @@ class Transitions:
     terminals: np.ndarray  # (n,) bool
     ends: np.ndarray  # (n,) bool: the episode's last row, for any reason
     ratios: np.ndarray | None = None  # (n,) float64; None on-policy
+    midway: np.ndarray | None = None  # (n,) bool: the log joins an episode here, after its start
+    actions: np.ndarray | None = None  # (n, k) float64
+    behavior: np.ndarray | None = None  # (n,) the log-probability of the action when it was taken
     continues: bool = False  # row 0 carries on the episode that the previous chunk left open
 
     @property
@@ -29,6 +35,19 @@ class Transitions:
         return len(self.rewards)
 
     @property
-    def starts(self) -> np.ndarray:
-        """(n,) bool: the row is its episode's first."""
+    def firsts(self) -> np.ndarray:
+        """(n,) bool: the row is the first that is logged of its episode."""
         return np.concatenate(([not self.continues], self.ends[:-1]))
+
+    @property
+    def starts(self) -> np.ndarray:
+        """(n,) bool: the row's state is one that an episode started from."""
+        return self.firsts if self.midway is None else self.firsts & ~self.midway
+
+
+def number_successors(terminals: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """`Transitions.successors`, where `apart` marks the rows whose next state is an extra one."""
+    n = len(terminals)
+    successors = np.arange(n, dtype=np.uint32) + ~terminals
+    successors[apart] = n + np.arange(np.count_nonzero(apart))
+    return successors

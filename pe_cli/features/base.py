@@ -1,14 +1,20 @@
 """What every feature map is, and what it may know of the data."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
+from pe_cli.data import combine
+from pe_cli.data.episodes import Episodes
+from pe_cli.data.header import Dimension, Reference
 from pe_cli.data.matrices import FeatureMatrix
-from pe_cli.data.spaces import Dimension
-from pe_cli.errors import InputError
+from pe_cli.data.part import rows_per_chunk
+from pe_cli.data.transitions import Transitions
+from pe_cli.system.errors import InputError
 
 MOST_DENSE_FEATURES = 20_000
 
@@ -22,7 +28,12 @@ class Observed:
     high: np.ndarray
     integral: bool
     rows: int
-    spreading: float = 0.0  # per step, of states that drift outwards until a timeout
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> Self:
+        survey, space = episodes.survey, episodes.header.observations
+        dimensions = space.dimensions if space else []
+        return cls(dimensions, survey.columns.low, survey.columns.high, survey.integral, episodes.n)
 
     @property
     def discrete(self) -> np.ndarray:
@@ -31,7 +42,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class FeatureMap(ABC):
-    """The fields are the whole map: they are saved with the weights, so only add to them."""
+    """The fields are the whole map. `readers.stored_maps` says how they are saved."""
 
     kind: ClassVar[str]
     # The settings that a spec may give, with their defaults. 0 means "from the data".
@@ -57,6 +68,25 @@ class FeatureMap(ABC):
     @property
     def row_entries(self) -> int:
         return self.width
+
+    def require_consistent(self) -> None:
+        """Raises a ValueError or an IndexError if the fields, as loaded, do not fit together."""
+        if not self.low.shape == self.high.shape == (len(self.names),):
+            raise ValueError("the bounds do not match the names")
+        if not self(self.low[None]).shape == (1, self.width) or not (self.low <= self.high).all():
+            raise ValueError("the fields do not fit together")
+
+    def encode(self, episodes: Episodes) -> Episodes:
+        """The same episodes, with features in place of observations."""
+        header = episodes.header
+        known = header.reference
+        known = known and Reference(self(known.states.algebra()), known.values)
+        encoder = partial(self._encode_chunk, rows_per_chunk(self.row_entries, episodes.chunk_rows))
+        return episodes.encoded(encoder, replace(header, width=self.width, reference=known))
+
+    def _encode_chunk(self, most_rows: int, chunk: Transitions) -> Iterator[Transitions]:
+        for piece in combine.split(chunk, most_rows):
+            yield replace(piece, states=self(piece.states.algebra()))
 
     def outside(self, observations: np.ndarray) -> np.ndarray:
         """For each entry, whether it lies past the bounds by more than float32's rounding."""
@@ -99,5 +129,5 @@ def require_width(kind: str, width: int, most: int, remedy: str) -> None:
         count = f"about 1e{len(str(width)) - 1}" if 10**15 < width < 10**300 else width
         count = "over 1e300" if width >= 10**300 else count
         raise InputError(
-            f"--features {kind} would make {count} features; the limit is {most}. {remedy}"
+            f"`features='{kind}'` would make {count} features; the limit is {most}. {remedy}"
         )

@@ -7,8 +7,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from pe_cli.data.matrices import KHot
-from pe_cli.errors import InputError
 from pe_cli.features.base import FeatureMap, Frame, require_width
+from pe_cli.system.errors import InputError
 
 MOST_STATES = 1 << 27
 
@@ -22,8 +22,8 @@ class OneHot(FeatureMap):
         observed = frame.observed
         if not observed.integral:
             raise InputError(
-                "--features onehot needs observations that are whole numbers. "
-                "For a plain grid use --features tiles:tilings=1,bins=N."
+                "`features='onehot'` needs observations that are whole numbers. "
+                "For a plain grid use `features='tiles:tilings=1,bins=N'`."
             )
         spec, names, low, high = frame.head(cls.kind, settings)
         onehot = cls(spec, names, np.ceil(low), np.floor(high))
@@ -31,7 +31,7 @@ class OneHot(FeatureMap):
             raise InputError(
                 f"Observation {names[axis]} runs from {observed.low[axis]:g} to "
                 f"{observed.high[axis]:g}, outside its bounds {low[axis]:g} to {high[axis]:g}. "
-                "Widen them with --low and --high."
+                "Widen them with `low` and `high`."
             )
         require_width(cls.kind, onehot.width, MOST_STATES, "Use tiles:tilings=1,hash=SIZE,bins=N.")
         return onehot

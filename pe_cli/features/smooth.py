@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from pe_cli.data.matrices import Dense
 from pe_cli.features.base import MOST_DENSE_FEATURES, FeatureMap, Frame, require_width
 
 # A full grid of frequencies or centres is the default up to this many features.
@@ -32,8 +33,8 @@ class Raw(FeatureMap):
     def clipped(self, low: np.ndarray, high: np.ndarray) -> list[int]:
         return []
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return np.column_stack([observations, np.ones(len(observations))])
+    def __call__(self, observations: np.ndarray) -> Dense:
+        return Dense(np.column_stack([observations, np.ones(len(observations))]))
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Polynomial(FeatureMap):
     def width(self) -> int:
         return len(self.degrees)
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: np.ndarray) -> Dense:
         features = np.empty((len(observations), self.width))
         # A term has few factors, so only those are multiplied, a cache-sized block at a time.
         factors = max(1, int(np.count_nonzero(self.degrees, axis=1).max()))
@@ -70,7 +71,7 @@ class Polynomial(FeatureMap):
             for pick in picks[1:]:
                 product *= table[pick]
             features[start : start + 512] = product.T
-        return features
+        return Dense(features)
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,9 @@ class Fourier(FeatureMap):
     def width(self) -> int:
         return len(self.frequencies)
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: np.ndarray) -> Dense:
         angles = self.unit(observations) @ (np.pi * self.frequencies.T)
-        return np.cos(angles, out=angles)
+        return Dense(np.cos(angles, out=angles))
 
 
 @dataclass(frozen=True)
@@ -132,14 +133,14 @@ class Radial(FeatureMap):
     def width(self) -> int:
         return len(self.centers) + 1
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: np.ndarray) -> Dense:
         from scipy.spatial.distance import cdist
 
         distances = cdist(self.unit(observations), self.centers, "sqeuclidean")
         # A bump that no state comes near must count as unvisited, not as a tiny feature.
         bumps = np.exp(-0.5 * distances / self.sigma**2)
         bumps[bumps < 1e-16] = 0
-        return np.column_stack([bumps, np.ones(len(bumps))])
+        return Dense(np.column_stack([bumps, np.ones(len(bumps))]))
 
 
 def simplest_terms(dimensions: int, highest: int, terms: int) -> np.ndarray:

@@ -7,12 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from pe_cli.data.matrices import KHot
-from pe_cli.data.state_columns import MOST_FEATURES
-from pe_cli.errors import InputError
+from pe_cli.data.matrices import MOST_FEATURES, KHot
 from pe_cli.features.base import FeatureMap, Frame, require_width, spans
-from pe_cli.parallel import spans as row_spans
-from pe_cli.parallel import thread_each
+from pe_cli.system.errors import InputError
+from pe_cli.system.threads import ranges, thread_each
 
 MOST_TILINGS = 1024
 
@@ -30,7 +28,7 @@ class Tiles(FeatureMap):
     def build(cls, frame: Frame, settings: dict[str, float]) -> Self:
         tilings, hash_size = int(settings["tilings"]), int(settings["hash"])
         if tilings > MOST_TILINGS:
-            raise InputError(f"--features tiles takes at most {MOST_TILINGS} tilings.")
+            raise InputError(f"`features='tiles'` takes at most {MOST_TILINGS} tilings.")
         # Neighbouring ids have nothing in common, so each gets a tile of its own.
         discrete = frame.observed.discrete
         bins = np.where(discrete, frame.high - frame.low + 1, settings["bins"]).astype(np.uint64)
@@ -47,20 +45,25 @@ class Tiles(FeatureMap):
     def row_entries(self) -> int:
         return len(self.offsets)
 
+    def require_consistent(self) -> None:
+        shapes = {self.low.shape, self.high.shape, self.bins.shape, self.offsets.shape[1:]}
+        if shapes != {(len(self.names),)} or self.bins.min() < 1 or self.hash_size < 0:
+            raise ValueError("the fields do not fit together")
+
     def __call__(self, observations: np.ndarray) -> KHot:
         from pe_kernels.encode import tile_indices
 
         indices = np.empty((len(observations), self.row_entries), np.uint32)
 
-        def encode(span: tuple[int, int]) -> None:
-            rows = slice(*span)
+        def encode(piece: tuple[int, int]) -> None:
+            rows = slice(*piece)
             inside = np.clip(observations[rows], self.low, self.high)
             scaled = np.ascontiguousarray(
                 self.bins * (inside - self.low) / spans(self.low, self.high)
             )
             tile_indices(scaled, self.offsets, self.bins, self.hash_size, indices[rows])
 
-        thread_each(encode, row_spans(len(indices), len(indices) >> 15))
+        thread_each(encode, ranges(len(indices), len(indices) >> 15))
         return KHot(indices, self.width)
 
 

@@ -1,1 +1,1 @@
-"""The algorithms, and the problem that they solve."""
+"""The algorithms, and the one loop that runs them."""

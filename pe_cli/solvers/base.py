@@ -2,32 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from pe_cli.solvers.problem import Problem
-from pe_cli.solvers.state import Stateful
+from pe_cli.objective.problem import Problem
+from pe_cli.solvers.settings import SolverSettings
+from pe_cli.system.state import Stateful
 
 if TYPE_CHECKING:
-    from pe_cli.solvers.large_system import LargeSystem
+    from pe_cli.objective.large_system import LargeSystem
 
 # Steps to a kernel call: few enough for the row numbers to stay in the cache.
 BATCH_STEPS = 1 << 17
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """The flags that shape an algorithm's steps. None means its default."""
-
-    step: float | None = None
-    dual_step: float | None = None
-    inner: int | None = None
-    descents: int | None = None
-    select: str | None = None
-    decay: float | None = None
-    log_every: int | None = None
 
 
 class Draws(Protocol):
@@ -47,10 +34,15 @@ class Draws(Protocol):
 
 
 class Solver(Stateful, ABC):
-    STATE: ClassVar[tuple[str, ...]] = ("epoch", "steps", "rows_touched", "episodes")
+    STATE = {
+        "epoch": "epoch",
+        "steps": "steps",
+        "rows_touched": "rows_touched",
+        "episodes": "episodes",
+    }
 
-    def __init__(self, problem: Problem, tuning: Tuning, draws: Draws) -> None:
-        self.problem, self.tuning, self.draws = problem, tuning, draws
+    def __init__(self, problem: Problem, settings: SolverSettings, draws: Draws) -> None:
+        self.problem, self.settings, self.draws = problem, settings, draws
         self.epoch: float = 0
         self.steps = 0
         self.rows_touched = 0
@@ -73,6 +65,10 @@ class Solver(Stateful, ABC):
         """The settings in force, for the summary."""
         return {}
 
+    def can_restore(self, state: dict[str, Any]) -> bool:
+        """False for a checkpoint of another route, from which it has to start again."""
+        return True
+
     def retreat(self) -> bool:
         """The iterate has blown up: start again with smaller steps, if they are ours to change."""
         return False
@@ -80,12 +76,12 @@ class Solver(Stateful, ABC):
     @property
     def work(self) -> float:
         """Feature entries handled so far. It schedules scoring, which a clock would make vary."""
-        return self.rows_touched * (self.problem.row_entries + 4)
+        return self.rows_touched * (self.problem.rows.row_entries + 4)
 
     @property
-    def is_settled(self) -> bool:
-        """False while it pays to go on even though the tolerance is met."""
-        return True
+    def would_go_on(self) -> bool:
+        """True while more work pays, even though the tolerance is met."""
+        return False
 
     @property
     def is_exhausted(self) -> bool:

@@ -1,28 +1,29 @@
 """How large the rows are, from a sample: the scale for every default step."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pe_cli.data.matrices import FeatureMatrix, KHot
-from pe_cli.solvers.block import Block
+from pe_cli.data.matrices import matrix_of
+from pe_cli.objective.block import Block
 
 EVEN_ROWS, LARGEST_ROWS = 1024, 128
 # A sampled trace reaches back until its weights fall to this, within a budget of terms.
 FADED, TRACE_TERMS = 1e-2, 1 << 20
+# The shares of the stability limit that the first σ_θ and σ_w take.
+PRIMAL_SHARE, DUAL_SHARE = 0.33, 0.4
 
 
 @dataclass
 class RowSizes:
-    """For each sampled row: how many rows it stands for, ‖φ‖₁, ‖φ‖², ‖u‖², ‖z‖² and q."""
+    """One entry for each sampled row."""
 
-    weight: np.ndarray
-    phi_sum: np.ndarray
-    phi: np.ndarray
-    u: np.ndarray
-    z: np.ndarray
+    weight: np.ndarray  # how many rows it stands for
+    phi_sum: np.ndarray  # ‖φ‖₁
+    phi_square: np.ndarray  # ‖φ‖²
+    u_square: np.ndarray
+    z_square: np.ndarray
     ratio: np.ndarray
     rows_touched: int
 
@@ -41,16 +42,30 @@ class RowSizes:
         """E[x²] / E[x], which is what decides stability in the mean square."""
         return self.mean(values * (values / mean)) if (mean := self.mean(values)) else 0.0
 
+    def td_size(self) -> float:
+        """A TD step overshoots its own target once α is about 1 over this."""
+        reach = np.sqrt(self.z_square * np.maximum(self.phi_square, self.u_square))
+        return self.typical(self.ratio * reach) or self.typical(self.phi_square)
+
+    def saddle_steps(self, reg: float) -> tuple[float, float]:
+        """A first guess at (σ_θ, σ_w) for steps on single rows."""
+        dual = self.typical(self.phi_square)
+        coupling = self.mean(self.ratio**2 * self.z_square * self.u_square)
+        # Where u is tiny, σ_θ may be far above σ_w, but not without bound.
+        primal = max(
+            coupling / self.mean(self.phi_square), self.typical(self.u_square), 1e-3 * dual
+        )
+        # A σ_w far above σ_θ adds noise and no speed.
+        return PRIMAL_SHARE / (primal + reg), DUAL_SHARE / max(dual, primal)
+
 
 def sample_sizes(block: Block) -> RowSizes:
     """Rows spread over the block, and its largest rows, which a plain sample would miss."""
-    data, n = block.data, block.n
-    uniform = isinstance(data.states, KHot) and data.ratios is None and block.decays is None
+    data, states, n = block.data, block.data.states, block.n
+    uniform = states.is_binary and data.ratios is None and block.decays is None
     largest = np.empty(0, np.int64)
     if not uniform and n > EVEN_ROWS + LARGEST_ROWS:
-        lengths = (
-            np.ones(n) if isinstance(data.states, KHot) else np.sqrt(_squares(data.states)[:n])
-        )
+        lengths = np.ones(n) if states.is_binary else np.sqrt(states.row_sums(np.square)[:n])
         reach = block.along_traces(lengths) * lengths * np.maximum(block.ratios, 1)
         largest = np.argpartition(reach, -LARGEST_ROWS)[-LARGEST_ROWS:]
     spread = np.random.default_rng(0).choice(n, min(n, EVEN_ROWS + LARGEST_ROWS), replace=False)
@@ -58,39 +73,16 @@ def sample_sizes(block: Block) -> RowSizes:
     rows = np.concatenate([largest, spread])
     weight = np.where(np.arange(len(rows)) < len(largest), 1, (n - len(largest)) / len(spread))
 
-    phi = _summed(data.states[rows])
+    phi = states[rows]
     # A patched next state is a projection of the stored one, and no longer than it.
     successors = data.successors[rows]
     successors = np.where(successors < data.states.shape[0], successors, rows)
-    squares = _squares(phi)
-    u = np.where(
-        successors == rows, squares, _squares(phi - block.gamma * _summed(data.states[successors]))
-    )
+    squares = phi.row_sums(np.square)
+    differences = matrix_of(phi.algebra() - block.gamma * states[successors].algebra())
+    u = np.where(successors == rows, squares, differences.row_sums(np.square))
     z = squares if block.decays is None else _trace_squares(block, block.decays, rows)
     touched = len(rows) + (0 if uniform or not len(largest) else n)
-    return RowSizes(weight, _row_sums(phi, np.abs), squares, u, z, block.ratios[rows], touched)
-
-
-def _summed(matrix: FeatureMatrix) -> Any:
-    """Dense, or CSR in which a repeated k-hot index is one entry."""
-    if not isinstance(matrix, KHot):
-        return matrix
-    summed = matrix.tocsr()
-    summed.sum_duplicates()
-    return summed
-
-
-def _squares(matrix: Any) -> np.ndarray:
-    is_dense = isinstance(matrix, np.ndarray)
-    return np.einsum("ij,ij->i", matrix, matrix) if is_dense else _row_sums(matrix, np.square)
-
-
-def _row_sums(matrix: Any, of: np.ufunc) -> np.ndarray:
-    """SciPy's own takes several times as long, which shows in a one-pass run."""
-    if isinstance(matrix, np.ndarray):
-        return of(matrix).sum(axis=1)
-    sums = np.add.reduceat(np.append(of(matrix.data), 0), matrix.indptr[:-1])
-    return np.where(np.diff(matrix.indptr) > 0, sums, 0)
+    return RowSizes(weight, phi.row_sums(np.abs), squares, u, z, block.ratios[rows], touched)
 
 
 def _trace_squares(block: Block, decays: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -104,8 +96,8 @@ def _trace_squares(block: Block, decays: np.ndarray, rows: np.ndarray) -> np.nda
     weights *= (mass / weights.sum(axis=1))[:, None]
     which, lag = np.nonzero(weights)
     states, columns = block.data.states, earlier[which, lag]
-    if isinstance(states, KHot):
+    if states.is_binary:  # whose algebra needs a copy
         needed, columns = np.unique(columns, return_inverse=True)
-        states = states[needed].tocsr()
+        states = states[needed]
     mixing = sparse.csr_array((weights[which, lag], (which, columns)), (len(rows), states.shape[0]))
-    return _squares(mixing @ states)
+    return matrix_of(mixing @ states.algebra()).row_sums(np.square)

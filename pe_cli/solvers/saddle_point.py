@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pe_cli.solvers.block import Block
-from pe_cli.solvers.problem import Problem
-from pe_cli.solvers.state import Stateful
+from pe_cli.objective.block import Block
+from pe_cli.objective.problem import Problem
+from pe_cli.system.state import Stateful
 from pe_kernels.saddle import saddle_steps
 from pe_kernels.shrink import scratch_for
 
 
 class SaddlePoint(Stateful):
-    STATE = ("weights", "scalars")
+    STATE = {"weights": "weights", "scalars": "scalars"}
 
     def __init__(self, problem: Problem) -> None:
         self.weights, self.reg = problem.new_weights(4), problem.reg

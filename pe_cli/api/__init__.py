@@ -1,0 +1,1 @@
+"""The library's calls, which the commands are a thin shell over."""

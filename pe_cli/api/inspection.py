@@ -1,0 +1,41 @@
+"""What pe understands of a data set."""
+
+from typing import Any
+
+from pe_cli.api.session import resources
+from pe_cli.api.settings import RunSettings
+from pe_cli.data.episodes import Episodes
+from pe_cli.estimators.description import describe
+from pe_cli.features.base import FeatureMap
+from pe_cli.features.spec import CLASSIC, Spec
+from pe_cli.readers.dataset import Dataset
+from pe_cli.readers.roles import Needs
+from pe_cli.system.errors import InputError
+
+
+def inspect(data: Any, settings: RunSettings) -> dict[str, Any]:
+    spec, warnings = Spec.parse(settings.features or CLASSIC), []
+    with resources():
+        try:
+            stored, feature_map = _read(data, settings, with_actions=True)
+        except InputError as error:
+            # The logging policy's own value needs no actions, so a fault in those is not fatal.
+            stored, feature_map = _read(data, settings, with_actions=False)
+            warnings.append(f"The actions cannot be used. {error}")
+        features = stored
+        if stored.header.observations:
+            feature_map = spec.fit(stored, settings.low, settings.high)
+            features = feature_map.encode(stored)
+        is_chosen = features is not stored and not settings.features
+        description = describe(stored, features, feature_map, is_chosen)
+    if settings.gamma is not None or stored.header.gammas:
+        description["gamma"] = stored.discount(settings.gamma)
+    return description | {"warnings": description["warnings"] + warnings}
+
+
+def _read(
+    data: Any, settings: RunSettings, with_actions: bool
+) -> tuple[Episodes, FeatureMap | None]:
+    dataset = Dataset.of(data, settings, Needs(settings.needs_observations, with_actions))
+    header, feature_map = dataset.header()
+    return dataset.read(header), feature_map

@@ -1,0 +1,54 @@
+"""The types of the library's keywords. Each is the flag of the same name; `lam` is --lambda."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+
+Location: TypeAlias = str | PathLike[str]
+# Any stands for a pandas or Polars frame and a MinariDataset, whose packages are optional.
+Data: TypeAlias = Location | Iterable[Location] | Mapping[str, Any] | Any
+
+
+class ReadKeywords(TypedDict, total=False):
+    key: str | Sequence[str] | Mapping[str, str | Sequence[str] | None] | None
+    obs_keys: str | Sequence[str] | None
+    row_axis: Literal["first", "last"] | None
+    time_limit: int | None
+    ends: Literal["terminal", "timeout"] | None
+    envs: int | None
+    autoreset: Literal["next-step", "same-step", "none"] | None
+    reward_timing: Literal["leaving", "arriving"] | None
+    shuffled: bool
+    drop_after_terminal: bool | None
+    chunk_rows: int | None
+
+
+class Keywords(ReadKeywords, total=False):
+    gamma: float | None
+    lam: float | None
+    reg: float | None
+    features: str | None
+    low: float | Sequence[float] | None
+    high: float | Sequence[float] | None
+    holdout: float | None
+    algo: str
+    step: float | None
+    dual_step: float | None
+    inner: int | None
+    descents: int | None
+    select: Literal["greedy", "random"] | None
+    decay: float | None
+    order: Literal["file", "random"] | None
+    tol: float | None
+    criterion: Literal["gap", "residual"] | None
+    max_epochs: int | None
+    max_seconds: float | None
+    epochs: int | None
+    seed: int
+    log_every: int | None
+    init: Location | ArrayLike | None
+    threads: int | None
+    scheduler: str | None
+    checkpoint_seconds: float

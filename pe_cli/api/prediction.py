@@ -1,0 +1,117 @@
+"""Values for new states, from a model."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pe_cli.api.start import require_same_map
+from pe_cli.estimators.model import Model
+from pe_cli.readers.arrays import is_frame
+from pe_cli.readers.dataset import Dataset
+from pe_cli.readers.log import Log
+from pe_cli.readers.options import STATE_ROLES, ReadOptions
+from pe_cli.readers.roles import NAMES, Needs
+from pe_cli.readers.source import Source
+from pe_cli.system.errors import InputError, listed
+from pe_cli.system.files import atomic_path
+
+
+def states_to_value(model: Model, data: Any, options: ReadOptions) -> Dataset:
+    """Read as the training data was."""
+    parts = model.reading.parts if model.reads_observations else None
+    needs = Needs(
+        states_only=True, parts=None if parts is None else tuple(parts), paths=model.reading.keys
+    )
+    dataset = Dataset.of(_named(model, data), options, needs)
+    for source in dataset.sources:
+        source.vocabulary = model.reading.vocabulary
+    return dataset
+
+
+def predictions(model: Model, dataset: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    entries = model.feature_map.row_entries if model.feature_map else 0
+    for source in dataset.sources:
+        for number, (log, states) in enumerate(source.states(entries)):
+            if not number:
+                _require_fit(model, source, log)
+            yield model.values(states, log.layout.role == "observations")
+
+
+def write_predictions(model: Model, dataset: Dataset, out: Path) -> tuple[int, int]:
+    """Write `value,unseen` for each input row. Returns the counts of rows and of unseen rows."""
+    rows = marked = 0
+    with atomic_path(out) as scratch, scratch.open("w") as file:
+        file.write("value,unseen\n")
+        for values, unseen in predictions(model, dataset):
+            pairs = zip(values.tolist(), unseen.tolist(), strict=True)
+            file.writelines(f"{value!r},{flag:d}\n" for value, flag in pairs)
+            rows, marked = rows + len(values), marked + int(unseen.sum())
+    return rows, marked
+
+
+def _named(model: Model, data: Any) -> Any:
+    """Bare states, under the name of their role. Anything else is data as it stands."""
+    parts = model.reading.parts or {}
+    if isinstance(data, Mapping):
+        names = {*STATE_ROLES, *NAMES["observations"], "states", *model.reading.keys.values()}
+        is_bare = not names & set(map(str.lower, map(str, data)))
+        return (
+            {"observations": {name: _batch(each, parts.get(name)) for name, each in data.items()}}
+            if is_bare
+            else data
+        )
+    if sparse.issparse(data):
+        return {"features": data}
+    first = next(iter(data), None) if isinstance(data, list | tuple) else data
+    is_text = isinstance(first, str) and model.reading.vocabulary and not Path(first).exists()
+    if (
+        (isinstance(first, str | Path) and not is_text)
+        or is_frame(data)
+        or hasattr(data, "storage")
+    ):
+        return data
+    feature_map, states = model.feature_map, np.asarray(data)
+    if model.reads_observations or (feature_map and states.shape[-1:] != model.theta.shape):
+        width = len(feature_map.names) if feature_map else 0
+        return {"observations": _batch(states, parts.get("", (width,)))}
+    return {"features": _batch(states, model.theta.shape)}
+
+
+def _batch(values: Any, shape: tuple[int, ...] | None) -> np.ndarray:
+    """One state alone is a batch of one."""
+    values = np.asarray(values)
+    return values[None] if values.shape in (shape, ()) else values
+
+
+def _require_fit(model: Model, source: Source, log: Log) -> None:
+    expected, states, space = len(model.theta), log.states, log.space("observations")
+    if space:
+        if not model.feature_map:
+            raise InputError(
+                f"{states.label} holds observations, but the run was trained on ready-made "
+                "features. Store the same features."
+            )
+        expected, trained = len(model.feature_map.names), list(model.reading.parts or [""])
+        if (
+            "" not in (*trained, *space.parts)
+            and trained != list(space.parts)
+            and sorted(trained) == sorted(space.parts)
+        ):
+            raise InputError(
+                f"The run read the parts in the order {listed(trained)}. Drop `obs_keys`."
+            )
+    else:
+        require_same_map(
+            model.feature_map,
+            source.feature_map(),
+            "The run has weights for the features {}, but the data holds {}. Give it the same "
+            "features, or name its observations with `key='observations=PATH'`.",
+        )
+    if states.width != expected:
+        raise InputError(
+            f"{states.label} has width {states.width}, but the run needs {expected}. "
+            "Give states of the kind that it was trained on, or `row_axis` if they are transposed."
+        )

@@ -1,0 +1,200 @@
+"""One run, from its data and settings to its result, with or without a folder."""
+
+import os
+import platform
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pe_cli import __version__
+from pe_cli.api import identity as identities
+from pe_cli.api.result import Result, load
+from pe_cli.api.session import resources
+from pe_cli.api.settings import RunSettings
+from pe_cli.api.start import given_start, require_same_map
+from pe_cli.estimators.model import Model, Reading
+from pe_cli.estimators.setup import Design, Setup
+from pe_cli.estimators.summary import summarise
+from pe_cli.features.base import FeatureMap
+from pe_cli.features.spec import Spec
+from pe_cli.readers.dataset import Dataset
+from pe_cli.readers.options import STATE_ROLES
+from pe_cli.readers.roles import Needs
+from pe_cli.solvers.driver import Driver, Hooks, Outcome
+from pe_cli.solvers.status import Status
+from pe_cli.solvers.stopping import Goal
+from pe_cli.store.checkpoint import read_checkpoint, write_checkpoint
+from pe_cli.store.folder import CHECKPOINT, RunFolder, read_summary
+from pe_cli.store.json_files import FORMAT_VERSION, plain_values
+from pe_cli.store.resume import is_done, require_same
+from pe_cli.store.weights import weights_file
+from pe_cli.system.errors import InputError
+from pe_cli.system.interrupts import Interrupts
+from pe_cli.system.machine import usable_cpus
+from pe_cli.system.progress import Display
+from pe_cli.system.shortage import Shortages
+
+
+@dataclass(frozen=True)
+class Destination:
+    folder: Path
+    overwrite: bool = False
+    resume: bool = False
+    wait: bool = False  # for a folder that another job holds, rather than refuse it
+
+    def __post_init__(self) -> None:
+        if self.resume and self.overwrite:
+            raise InputError("`resume` excludes `overwrite`. Pass one of them.")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """How a run deals with whoever started it."""
+
+    progress: Display = Display.NONE
+    interrupts: Interrupts = field(default_factory=Interrupts)
+    wording: Callable[[str], str] = str  # applied to the messages in the summary
+
+
+def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller) -> Result:
+    """Nothing is written until the input has passed."""
+    if settings.features:
+        Spec.parse(settings.features)
+    settings = replace(settings, threads=settings.threads or usable_cpus())
+    needs = Needs(observations=settings.needs_observations)
+    dataset = Dataset.of(data, settings, needs, absolute=bool(settings.scheduler))
+    inputs = dataset.files + (
+        [weights_file(settings.init)] if isinstance(settings.init, Path) else []
+    )
+    folder = to and RunFolder(to.folder, to.overwrite or to.resume, inputs)
+    with ExitStack() as stack:
+        mapper = stack.enter_context(resources(settings.threads, settings.scheduler))
+        if to and folder and to.folder.is_dir():
+            stack.enter_context(folder.lock(to.wait))
+        start, start_map = given_start(settings.init)
+        header, stored_map = dataset.header(mapper)
+        header.discount(settings.gamma, dataset.name)  # before the rows, which may take minutes
+        setup = Setup.of(dataset.read(header, mapper), settings, settings.seed)
+        identity = identities.asked_identity(settings, setup) | {"revision": 2}
+
+        resumed = folder if to and to.resume else None
+        checkpoint = resumed and read_checkpoint(resumed.checkpoint)
+        is_staged = bool(resumed and resumed.checkpoint.parent == resumed.staging)
+        summary = read_summary(resumed.path) if resumed and not is_staged else None
+        design, shortages = None, Shortages()
+        if resumed and (earlier := checkpoint or summary):
+            require_same(resumed.path, earlier["identity"], identity)
+            design = identities.earlier_design(earlier, setup, settings)
+            shortages.restore(earlier.get("shortages", {}))
+        design = design or _design(setup, settings, start_map)
+        feature_map = design.feature_map or stored_map
+        require_same_map(
+            start_map,
+            feature_map,
+            "`init` holds weights for the features {}, but this run has {}. Pass the same "
+            "`features`, `low` and `high`, or drop `init`.",
+        )
+        problem = setup.problem(design, header.initial_theta if start is None else start, shortages)
+        identity |= identities.model_identity(setup, problem, feature_map)
+        if resumed and earlier:
+            require_same(resumed.path, earlier["identity"], identity)
+            goal = Goal.of(settings, problem)
+            if summary and is_done(summary, goal):
+                return load(resumed.path)
+            if checkpoint:
+                _require_budget(resumed.path, checkpoint, goal)
+
+        driver = Driver(problem, settings)
+        hooks = Hooks(caller.progress, caller.interrupts)
+        if to and folder:
+            if not to.folder.is_dir() or not folder.require_held:
+                stack.enter_context(folder.lock(to.wait))
+            record = {"identity": identity, "design": identities.design_record(design, settings)}
+
+            def save(state: dict[str, Any]) -> None:
+                changing = {"driver": state, "shortages": shortages.state()}
+                write_checkpoint(folder.file(CHECKPOINT), record | changing)
+
+            hooks = replace(
+                hooks,
+                log=folder.log,
+                checkpoint=save,
+                checkpoint_seconds=settings.checkpoint_seconds,
+            )
+        with caller.interrupts.deferred():
+            if folder:
+                folder.begin(keeps_checkpoint=bool(checkpoint))
+            outcome = driver.run(hooks, checkpoint["driver"] if checkpoint else None)
+            summary = summarise(setup, design, feature_map, driver, outcome)
+            summary |= _provenance(summary, dataset.patterns, settings, to, identity, caller)
+            result = Result(
+                plain_values(summary),
+                _model(setup, driver, outcome, feature_map, settings),
+                driver.history.text,
+            )
+            # An interrupted run is no replacement for a result.
+            if folder and not (folder.is_replacing and outcome.status is Status.INTERRUPTED):
+                result.write(folder)
+        return result
+
+
+def _design(setup: Setup, settings: RunSettings, start_map: FeatureMap | None) -> Design:
+    """Starting weights bring their own map, unless another is asked for."""
+    space = setup.stored.header.observations
+    if start_map and space and space.names == start_map.names and not settings.needs_observations:
+        return Design(start_map, settings.lam or 0.0, settings.reg or 0.0)
+    return setup.design(settings)
+
+
+def _require_budget(folder: Path, checkpoint: dict[str, Any], goal: Goal) -> None:
+    if (epoch := checkpoint["driver"]["solver"]["epoch"]) > goal.max_epochs:
+        raise InputError(
+            f"The run in {folder} has already done {epoch:g} epochs, more than the "
+            f"{goal.max_epochs} now allowed. Raise the budget, or choose another `out`."
+        )
+
+
+def _model(
+    setup: Setup,
+    driver: Driver,
+    outcome: Outcome,
+    feature_map: FeatureMap | None,
+    settings: RunSettings,
+) -> Model:
+    problem, space = driver.problem, setup.stored.header.observations
+    keys = settings.named_keys().items()
+    paths = {
+        role: key.path for role, key in keys if role in (*STATE_ROLES, "rewards") and not key.file
+    }
+    return Model(
+        problem.expand(outcome.theta),
+        None if outcome.w is None else problem.expand(outcome.w),
+        problem.episodes.survey.columns.seen,
+        feature_map,
+        space is not None,
+        outcome.status,
+        Reading(paths, space.parts, space.vocabulary) if space else Reading(paths),
+    )
+
+
+def _provenance(
+    summary: dict[str, Any],
+    patterns: list[str],
+    settings: RunSettings,
+    to: Destination | None,
+    identity: dict[str, Any],
+    caller: Caller,
+) -> dict[str, Any]:
+    packages = {package: version(package) for package in ("numba", "numpy", "scipy", "h5py")}
+    return {
+        "message": caller.wording(summary["message"]),
+        "warnings": list(map(caller.wording, summary["warnings"])),
+        "settings": {"data": patterns} | settings.plain() | summary["settings"],
+        "versions": {"pe": __version__, "python": platform.python_version(), **packages},
+        "format_version": FORMAT_VERSION,
+        "out": to and os.fspath(to.folder),
+        "identity": identity,
+    }

@@ -1,0 +1,49 @@
+"""Every setting of one run. Importing this imports nothing heavy."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from pe_cli.estimators.settings import ModelSettings
+from pe_cli.readers.options import ReadOptions
+from pe_cli.solvers.settings import SolverSettings
+from pe_cli.system.errors import InputError
+from pe_cli.system.rules import Number, Whole, path, setting, text
+
+
+def start_weights(value: Any) -> Any:
+    """A path as one. Numbers are checked when they are used."""
+    return path(value) if isinstance(value, str | os.PathLike) else value
+
+
+@dataclass(frozen=True)
+class RunSettings(SolverSettings, ModelSettings, ReadOptions):
+    init: Any = setting(None, start_weights)
+    threads: int | None = setting(None, Whole(1, 4096))
+    scheduler: str | None = setting(None, text)
+    checkpoint_seconds: float = setting(60.0, Number(0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reg and "reg" not in self.algorithm.takes:
+            raise self.cannot_honour("reg")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Unlike `among`, it refuses a name that is not a setting."""
+        known = [each.name for each in fields(cls)]
+        for name in values.keys() - known:
+            close = difflib.get_close_matches(name.replace("lambda", "lam"), known, 1)
+            raise InputError(
+                f"There is no setting `{name}`."
+                + "".join(f" Did you mean `{each}`?" for each in close)
+            )
+        return cls(**values)
+
+    def plain(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        values["lambda"] = values.pop("lam")
+        return values | {"init": self.init if isinstance(self.init, Path | None) else "given"}

@@ -1,0 +1,126 @@
+"""A validated data set, held in memory when small and streamed when not."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pe_cli.data.header import Header
+from pe_cli.data.matrices import FeatureMatrix, stack
+from pe_cli.data.part import Encoder, Part
+from pe_cli.data.survey import Columns, Survey, survey_part
+from pe_cli.data.transitions import Transitions
+from pe_cli.system.errors import InputError
+from pe_cli.system.machine import free_memory
+
+# Rows up to this size are streamed only if memory is short, which changes no bits.
+HELD_BYTES = 1 << 28
+
+# Runs a function on each part, in order, on other machines.
+PartMapper: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Episodes:
+    name: str
+    header: Header
+    parts: list[Part]
+    part_episodes: list[int]
+    survey: Survey
+    chunk_rows: int | None = None  # set to stream whatever the size
+    mapper: PartMapper | None = None
+
+    @classmethod
+    def read(
+        cls,
+        name: str,
+        header: Header,
+        parts: list[Part],
+        chunk_rows: int | None = None,
+        mapper: PartMapper | None = None,
+        hold: bool = True,
+    ) -> "Episodes":
+        """Survey the parts, which checks every row, and `hold` them in memory while they fit."""
+        room = min(HELD_BYTES, free_memory() // 8) if hold and not (chunk_rows or mapper) else 0
+        width, surveyed, counts = header.width, [], []
+        total = Survey(Columns.empty(width))
+        remote = iter(mapper(partial(survey_part, width=width), parts)) if mapper else None
+        for part in parts:
+            survey, held = next(remote) if remote else survey_part(part, width, total.columns, room)
+            if held:
+                part, room = replace(part, held=tuple(held)), room - survey.size
+            total.add(survey)
+            surveyed.append(part)
+            counts.append(survey.counts["episodes"])
+        return cls(name, header, surveyed, counts, total, chunk_rows, mapper)
+
+    @property
+    def n(self) -> int:
+        return self.survey.counts["rows"]
+
+    @property
+    def count(self) -> int:
+        return self.survey.counts["episodes"]
+
+    @property
+    def must_stream(self) -> bool:
+        return bool(self.chunk_rows or self.mapper)
+
+    @property
+    def is_small(self) -> bool:
+        return self.survey.size <= HELD_BYTES and not self.must_stream
+
+    def chunks(self) -> Iterator[Transitions]:
+        for part in self.parts:
+            yield from part.chunks()
+
+    def sample_rows(self, count: int) -> np.ndarray:
+        """The numbers of at most `count` rows, drawn evenly and the same each time."""
+        return np.sort(np.random.default_rng(0).choice(self.n, min(count, self.n), replace=False))
+
+    def sample_states(self, count: int) -> FeatureMatrix:
+        chosen = self.sample_rows(count)
+        pieces, start = [], 0
+        for chunk in self.chunks():
+            first, last = np.searchsorted(chosen, [start, start + chunk.n])
+            pieces.append(chunk.states[chosen[first:last] - start])
+            start += chunk.n
+        return stack(pieces)
+
+    def discount(self, given: float | None, ends_anyway: bool = False) -> float:
+        """`given`, else the data's own. With a horizon, the sum of rewards `ends_anyway`."""
+        if ends_anyway and given is None and not self.header.gammas:
+            return 1.0
+        gamma = self.header.discount(given, self.name)
+        if gamma == 1 and not self.survey.counts["terminated"] and not ends_anyway:
+            raise InputError(
+                f"{self.name}: gamma is 1 but no row is marked in 'terminals', so values are "
+                "unbounded. Mark the terminal rows, or pass a `gamma` below 1."
+            )
+        return gamma
+
+    def subset(self, mask: np.ndarray) -> "Episodes":
+        """The episodes that the mask marks."""
+        parts, masks = [], np.split(mask, np.cumsum(self.part_episodes)[:-1])
+        for part, own in zip(self.parts, masks, strict=True):
+            if own.any():
+                chosen = np.ones(len(own), bool) if part.episodes is None else part.episodes.copy()
+                chosen[chosen] = own
+                parts.append(replace(part, episodes=chosen))
+        return self._with(self.header, parts)
+
+    def encoded(self, encode: Encoder, header: Header) -> "Episodes":
+        return self._with(header, [replace(part, encode=encode) for part in self.parts])
+
+    def hold_out(self, fraction: float, seed: int) -> tuple["Episodes", "Episodes"]:
+        """Whole episodes, drawn at random: the rest of the data, and the share kept back."""
+        if self.count < 2:
+            raise InputError(f"`holdout` keeps whole episodes back, but {self.name} has only one.")
+        count = min(max(round(fraction * self.count), 1), self.count - 1)
+        held = np.random.default_rng([seed, 1]).permutation(self.count) < count
+        return self.subset(~held), self.subset(held)
+
+    def _with(self, header: Header, parts: list[Part]) -> "Episodes":
+        return self.read(self.name, header, parts, self.chunk_rows, self.mapper, hold=False)

@@ -1,0 +1,1 @@
+"""What a policy is worth, and how far to trust that."""

@@ -1,0 +1,24 @@
+"""The question to answer, and the model to answer it with."""
+
+from dataclasses import dataclass
+
+from pe_cli.system.rules import UNIT, Number, Settings, Several, setting, text
+
+BOUNDS = Several(Number(-1e60, 1e60))
+
+
+@dataclass(frozen=True)
+class ModelSettings(Settings):
+    """What is None is taken from the data."""
+
+    gamma: float | None = setting(None, UNIT)
+    lam: float | None = setting(None, UNIT)
+    reg: float | None = setting(None, Number(0))
+    features: str | None = setting(None, text)
+    low: tuple[float, ...] | None = setting(None, BOUNDS)
+    high: tuple[float, ...] | None = setting(None, BOUNDS)
+    holdout: float | None = setting(None, Number(0, 1, is_open=True))
+
+    @property
+    def needs_observations(self) -> bool:
+        return bool(self.features or self.low or self.high)

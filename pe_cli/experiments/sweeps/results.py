@@ -1,0 +1,202 @@
+"""What a sweep's runs came to: read from their folders, ranked, and written as one table."""
+
+import csv
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pe_cli.api.settings import RunSettings
+from pe_cli.experiments.sweeps.plan import GENERATE, Plan
+from pe_cli.store.folder import ERROR, LOG, MANIFEST, SUMMARY, read_summary
+from pe_cli.store.json_files import read_json, write_json
+from pe_cli.store.resume import DESCRIPTIONS, IDENTITY
+from pe_cli.system.errors import InputError
+from pe_cli.system.files import atomic_path
+
+TABLE = "results.csv"
+SEEDS = ("seed", f"{GENERATE}seed")
+FIGURES = (
+    "n",
+    "d",
+    "epochs",
+    "steps",
+    "passes",
+    "solve_seconds",
+    "objective",
+    "gap",
+    "residual",
+    "rmse",
+)
+
+
+@dataclass
+class Result:
+    folder: Path
+    flags: dict[str, Any]
+    summary: dict[str, Any]  # only a status and a message, for a run that left none
+    is_best: bool = True  # among the cells that differ from it only in the tuned flags
+    tuned: tuple[str, ...] = ()
+    rivals: tuple[int, int] = (0, 0)  # how many such cells diverged, and how many there are
+
+    @property
+    def status(self) -> str:
+        return self.summary["status"]
+
+    def printed(self, figures: tuple[str, ...]) -> list[str]:
+        """The status, some figures and the value, for a table on the terminal."""
+        numbers = [*map(self.summary.get, figures), self.summary.get("value", {}).get("estimate")]
+        return [self.status, *map(text, numbers)]
+
+    def log(self) -> list[dict[str, str]]:
+        with (self.folder / LOG).open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def value(self, name: str) -> Any:
+        return self.flags.get(name, getattr(RunSettings, name, None))
+
+
+def write_manifest(out: Path, plan: Plan) -> None:
+    cells = json.loads(json.dumps([vars(cell) for cell in plan.cells], default=str))
+    figures = [str(drawing.out) for drawing in plan.drawings]
+    write_json(
+        out / MANIFEST,
+        {"cells": cells, "tune": plan.tune, "tune_by": plan.tune_by, "figures": figures},
+    )
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    return read_json(folder / MANIFEST, "cells", "tune", "tune_by")
+
+
+def read_results(folder: Path) -> list[Result]:
+    """Of a sweep's folder, a single run's, or a folder of runs."""
+    if manifest := read_manifest(folder):
+        results = [_read_cell(folder / cell["folder"], cell["flags"]) for cell in manifest["cells"]]
+        if manifest["tune"]:
+            _mark_best(results, manifest["tune"], manifest["tune_by"])
+        return results
+    if not (summary := read_summary(folder)):
+        if inside := sorted(folder.glob(f"*/{SUMMARY}")):
+            return [result for path in inside for result in read_results(path.parent)]
+        raise InputError(
+            f"{folder} has no {SUMMARY} or {MANIFEST}. Name the folder of a sweep, or of a "
+            "run that has ended."
+        )
+    flags = {
+        name: value
+        for name, value in (IDENTITY | summary["identity"]).items()
+        if name in IDENTITY.keys() - DESCRIPTIONS
+    }
+    return [Result(folder, flags | {"data": summary["settings"]["data"]}, summary)]
+
+
+def grouped(results: Iterable[Result], keeps: Callable[[str], bool]) -> list[list[Result]]:
+    """Results that agree in every flag that `keeps` accepts, in their first order."""
+    groups = defaultdict(list)
+    for result in results:
+        kept = {
+            name: value for name, value in result.flags.items() if keeps(name) and value is not None
+        }
+        groups[json.dumps(kept, sort_keys=True)].append(result)
+    return list(groups.values())
+
+
+def varied(results: list[Result]) -> list[str]:
+    """The flags that differ among the results."""
+    names = dict.fromkeys(name for result in results for name in result.flags)
+    return [name for name in names if len({repr(result.value(name)) for result in results}) > 1]
+
+
+def heading(name: str) -> str:
+    """As the key is written in a sweep's file."""
+    return "lambda" if name == "lam" else name.replace("_", "-")
+
+
+def text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(text, value))
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else str(value)
+
+
+def write_table(out: Path, results: list[Result], is_tuned: bool) -> None:
+    names = list(
+        dict.fromkeys(["algo", "seed", *(name for each in results for name in each.flags)])
+    )
+    # `epochs` is both a flag and a figure.
+    headings = [heading(name) + "-asked" * (name in FIGURES) for name in names]
+    with (
+        atomic_path(out / TABLE) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file, lineterminator="\n")
+        extras = ["value", "low", "high", "holdout_rmse", *["best"] * is_tuned, "message"]
+        writer.writerow(["run", "status", *headings, *FIGURES, *extras])
+        for result in results:
+            summary = result.summary
+            value, held = summary.get("value", {}), summary.get("holdout") or {}
+            row = [str(result.folder.relative_to(out)), result.status, *map(result.value, names)]
+            row += [*map(summary.get, FIGURES), *map(value.get, ("estimate", "low", "high"))]
+            row += [held.get("return_rmse"), *[int(result.is_best)] * is_tuned, summary["message"]]
+            writer.writerow(map(_cell, row))
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula. A leading quote keeps it text."""
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if is_formula else value
+
+
+def _read_cell(folder: Path, flags: dict[str, Any]) -> Result:
+    try:
+        if error := read_json(folder / ERROR, "message"):
+            return Result(folder, flags, {"status": "failed", "message": error["message"]})
+        summary = read_summary(folder)
+    except InputError as damage:
+        summary = {"status": "failed", "message": str(damage)}
+    return Result(folder, flags, summary or {"status": "missing", "message": "it has not ended"})
+
+
+def _loss(result: Result, figure: str) -> float:
+    """The figure's logarithm, or infinity for a run that cannot win."""
+    summary, is_cost = result.summary, figure in ("passes", "solve_seconds")
+    if result.status != "converged" and (
+        is_cost or result.status not in ("finished", "not_converged")
+    ):
+        return math.inf
+    values: list[Any]
+    if figure == "curve_rmse":
+        values = [float(row["rmse"]) for row in result.log() if row["rmse"]]
+    elif figure == "holdout_rmse":
+        values = [(summary["holdout"] or {}).get("return_rmse")]
+    else:
+        values = [summary["residual" if figure == "gap" and summary["gap"] is None else figure]]
+    if not values or None in values:
+        return math.inf
+    return fmean(math.log(max(value, 1e-300)) for value in values)
+
+
+def _mark_best(results: list[Result], tune: list[str], figure: str) -> None:
+    """The best cell has the least geometric mean of the figure over its seeds."""
+    for search in grouped(results, lambda name: name not in (*tune, *SEEDS)):
+        cells = grouped(search, lambda name: name not in SEEDS)
+        losses = [fmean(_loss(result, figure) for result in cell) for cell in cells]
+        diverged = sum(any(result.status == "diverged" for result in cell) for cell in cells)
+        for number, cell in enumerate(cells):
+            for result in cell:
+                # With no winner, every cell stands, and with it every failure.
+                result.is_best = min(losses) == math.inf or number == losses.index(min(losses))
+                result.tuned, result.rivals = tuple(tune), (diverged, len(cells))

@@ -1,0 +1,115 @@
+"""Restarted GMRES on a large system, which turns to a stronger preconditioner when one is slow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from pe_cli.linalg.arnoldi import Arnoldi
+from pe_cli.linalg.sparse_factors import Solve
+from pe_cli.system.state import Stateful
+
+CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 60, 20, 500
+BASIS_NUMBERS = 1 << 25
+# A cycle that cuts the residual by less than this much is slow.
+SLOW = 1.4
+# A cycle stops early at the first residual if its steps are cheap, and else at the second.
+SOLVED, NEARLY_SOLVED, CHEAP_PRODUCT = 1e-12, 1e-6, 2e6
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    name: str
+    build: Callable[[], Solve]
+    is_complete: bool = False
+
+
+class System(Protocol):
+    size: int
+
+    @property
+    def preconditioners(self) -> list[Preconditioner]:
+        """In the order to try them."""
+
+    @property
+    def product_work(self) -> float: ...
+
+    def times(self, x: np.ndarray, transposed: bool = False) -> np.ndarray: ...
+
+
+class Krylov(Stateful):
+    """Preconditioners are tried in order, and then the best of them again with longer cycles."""
+
+    STATE = {
+        "x": "x",
+        "residual": "residual",
+        "gain": "gain",
+        "attempt": "attempt",
+        "gains": "gains",
+        "work": "work",
+    }
+
+    def __init__(
+        self, system: System, target: np.ndarray, transposed: bool = False, first: int = 0
+    ) -> None:
+        """`first` is the number of the preconditioner to begin with."""
+        self.system, self.target, self.transposed = system, target, transposed
+        self.x, self.residual = np.zeros(system.size), target
+        self.gain = np.inf  # the factor by which the last cycle cut the residual
+        self.attempt = first
+        self.gains = np.full(len(system.preconditioners), np.inf)  # the last with each
+        self.work = 0.0
+
+    @property
+    def relative_residual(self) -> float:
+        return float(np.linalg.norm(self.residual) / (np.linalg.norm(self.target) or 1))
+
+    @property
+    def is_exhausted(self) -> bool:
+        is_stuck = self.attempt > 2 * len(self.gains) and self.gains.max() < 1.001
+        return is_stuck or self.relative_residual < 1e-15
+
+    @property
+    def preconditioner(self) -> int:
+        return self.attempt if self.attempt < len(self.gains) else int(self.gains.argmax())
+
+    @property
+    def aim(self) -> float:
+        is_complete = self.system.preconditioners[self.preconditioner].is_complete
+        return SOLVED if is_complete or self.system.product_work < CHEAP_PRODUCT else NEARLY_SOLVED
+
+    def cycle(self) -> None:
+        """One cycle, which is kept only if it truly lowers the residual."""
+        system = self.system
+        if self.gain < SLOW:
+            self.attempt += 1
+        number = self.preconditioner
+        preconditioner = system.preconditioners[number]
+        length = COMPLETE_CYCLE if preconditioner.is_complete else CYCLE
+        length *= 2 ** min(max(self.attempt + 1 - len(self.gains), 0), 6)
+        length = min(length, LONGEST_CYCLE, max(BASIS_NUMBERS // system.size, 20))
+        solve, search = preconditioner.build(), Arnoldi(system.size, length)
+        search.begin(self.residual)
+        enough = min(self.aim * np.linalg.norm(self.target), 1e-2 * search.length)
+        while search.remaining > enough:
+            self.work += 3 * system.product_work
+            product = system.times(solve(search.direction, self.transposed), self.transposed)
+            if not search.add(product, sweeps=2 if preconditioner.is_complete else 1):
+                break
+        x = self.x + solve(search.solution(), self.transposed)
+        residual = self.target - system.times(x, self.transposed)
+        remaining = float(np.linalg.norm(residual))
+        self.gain = 1.0
+        if remaining < search.length:
+            self.x, self.residual = x, residual
+            self.gain = search.length / max(remaining, 1e-300)
+        self.gains[number] = self.gain
+
+    def run(self, tolerance: float, most_cycles: int) -> bool:
+        """Whether the relative residual came down to `tolerance`."""
+        for _ in range(most_cycles):
+            if self.relative_residual <= tolerance or self.is_exhausted:
+                break
+            self.cycle()
+        return self.relative_residual <= tolerance

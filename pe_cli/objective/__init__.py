@@ -1,0 +1,1 @@
+"""The problem that every solver works on."""

@@ -1,0 +1,97 @@
+"""The objective that every solver works on."""
+
+import operator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pe_cli.data.episodes import Episodes
+from pe_cli.objective.block import Block
+from pe_cli.objective.conditioning import require_bounded_traces, require_resolvable_columns
+from pe_cli.objective.projection import Projection
+from pe_cli.objective.routes import Route, route_for
+from pe_cli.objective.rows import Recipe, RowStore
+from pe_cli.system.errors import InputError
+from pe_cli.system.shortage import Shortages
+from pe_kernels.layout import Weights
+
+if TYPE_CHECKING:
+    from pe_cli.objective.exact import Exact
+
+
+class Problem:
+    """Vectors here leave out the columns that no state uses and that start at zero."""
+
+    def __init__(
+        self,
+        episodes: Episodes,
+        gamma: float,
+        lam: float = 0.0,
+        reg: float = 0.0,
+        start: np.ndarray | None = None,
+        shortages: Shortages | None = None,
+    ) -> None:
+        """The states of `episodes` are the features."""
+        self.episodes, self.gamma, self.lam, self.reg = episodes, gamma, lam, reg
+        self.n, self.width = episodes.n, episodes.header.width
+        if start is not None and len(start) != self.width:
+            raise InputError(
+                f"The starting weights have {len(start)} entries, but {episodes.name} has "
+                f"{self.width} features. Fix `init`, or the dataset 'initial_theta'."
+            )
+        scales = episodes.survey.columns.scales
+        self.columns = np.flatnonzero(scales > 0 if start is None else (scales > 0) | (start != 0))
+        self.d = len(self.columns)
+        self.start = np.zeros(self.d) if start is None else start[self.columns]
+        self.visited = episodes.survey.columns.seen[self.columns]
+        self.shortages = shortages or Shortages()
+        self.rows = RowStore(episodes, Recipe(gamma, lam, self.columns, scales[self.columns]))
+        require_resolvable_columns(self.rows)
+        require_bounded_traces(self.rows)
+
+    def expand(self, vector: np.ndarray) -> np.ndarray:
+        """Back to one entry for each of the data's features."""
+        full = np.zeros(self.width, vector.dtype)
+        full[self.columns] = vector
+        return full
+
+    def widen(self, vector: np.ndarray | None) -> np.ndarray:
+        """From the visited features to this problem's, with zeros for the rest."""
+        wide = np.zeros(self.d)
+        wide[self.visited] = 0 if vector is None else vector
+        return wide
+
+    def new_weights(self, lanes: int) -> Weights:
+        return Weights(self.episodes.survey.form.is_dense, self.d, lanes)
+
+    def gradient(self, theta: np.ndarray, w: np.ndarray, reward_weight: float = 1.0) -> np.ndarray:
+        """B(θ, w) without its ρθ, as (2, d), in one pass."""
+        work = operator.methodcaller("gradient", theta, w, reward_weight)
+        return self.rows.total(work, self.projection) / self.n
+
+    @cached_property
+    def b(self) -> np.ndarray:
+        return -self.gradient(np.zeros(self.d), np.zeros(self.d))[1]
+
+    @cached_property
+    def c_diagonal(self) -> np.ndarray:
+        """Over the visited features, and near enough to scale by."""
+        return self.rows.total(_column_squares)[self.visited] / self.n
+
+    @cached_property
+    def route(self) -> Route:
+        return route_for(self.rows, self.visited, self.reg, self.shortages)
+
+    @property
+    def exact(self) -> "Exact | None":
+        """The minimiser, unless the problem is too large to find it outright."""
+        return self.route.exact
+
+    @cached_property
+    def projection(self) -> Projection:
+        return Projection(self.visited, self.exact.span if self.exact else None)
+
+
+def _column_squares(block: Block) -> np.ndarray:
+    return block.data.states[: block.n].column_squares()

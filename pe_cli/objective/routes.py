@@ -1,0 +1,80 @@
+"""Which problems are solved outright, and how."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from pe_cli.objective.assembly import TooLarge, assemble, restrict
+from pe_cli.objective.block import Block
+from pe_cli.objective.exact import DenseExact, Exact
+from pe_cli.objective.rows import RowStore
+from pe_cli.system.machine import free_memory, require_memory
+from pe_cli.system.shortage import Shortages
+from pe_kernels.clock import work_clock
+
+# Up to this many visited features, A and C are held dense. Rows that are mostly filled give GMRES
+# nothing to precondition with, so their limit is higher.
+DENSE_LIMIT, FILLED_ROWS_LIMIT, FILLED_SHARE = 4096, 10_000, 1 / 16
+DENSE_MATRICES = 12
+# A smaller table is solved as quickly with dense matrices.
+LEAST_SPARSE_TABLE = 512
+TABLE_ENTRIES = 1 << 23
+
+
+@dataclass
+class Route:
+    name: str | None = None  # None if the problem is too large to solve outright
+    find: Callable[[], Exact] | None = None
+    seconds: float = 0.0  # spent so far on the solution
+
+    @cached_property
+    def exact(self) -> Exact | None:
+        start = work_clock.now()
+        exact = self.find() if self.find else None
+        self.seconds += work_clock.now() - start
+        return exact
+
+
+def route_for(rows: RowStore, visited: np.ndarray, reg: float, shortages: Shortages) -> Route:
+    count, start = int(visited.sum()), work_clock.now()
+    may_be_table = count > LEAST_SPARSE_TABLE and not reg and rows.sample.widest_row == 1
+    if may_be_table and (table := _table(rows, visited, shortages)):
+        return Route("sparse solution of a table", lambda: table, work_clock.now() - start)
+    size = 8.0 * DENSE_MATRICES * count**2
+    if count <= DENSE_LIMIT:
+        require_memory(size, f"Solving or scoring {count} visited features", "Use fewer features.")
+    elif not (
+        count <= FILLED_ROWS_LIMIT
+        and rows.row_entries > FILLED_SHARE * count
+        and shortages.allow("dense matrices", size < free_memory())
+    ):
+        return Route()
+    return Route("dense factorisation", partial(_dense, rows, visited, reg))
+
+
+def _dense(rows: RowStore, visited: np.ndarray, reg: float) -> Exact:
+    sums = rows.total(partial(assemble, with_c=True), most_rows=rows.trace_block_rows)
+    a, b, c = (np.divide(total, rows.n, out=total) for total in sums.dense(visited))
+    return DenseExact(a, b, c, reg)
+
+
+def _table(rows: RowStore, visited: np.ndarray, shortages: Shortages) -> Exact | None:
+    """None unless each row has one feature and A proves sparse."""
+    from pe_cli.linalg.sparse_factors import CannotFactor
+    from pe_cli.objective.table import TableExact
+
+    if rows.episodes.survey.widest_row > 1 and rows.total(_count_wide_rows):
+        return None
+    work = partial(assemble, with_c=True, most_entries=TABLE_ENTRIES + 2 * rows.n)
+    try:
+        sums = rows.total(work, most_rows=rows.trace_block_rows)
+        a, c = (restrict(matrix, visited) / rows.n for matrix in (sums.a, sums.c))
+        return TableExact(a, sums.b[visited] / rows.n, c, shortages)
+    except (TooLarge, CannotFactor):
+        return None
+
+
+def _count_wide_rows(block: Block) -> int:
+    return int(block.data.states[: block.n].widest_row > 1)

@@ -1,0 +1,178 @@
+"""Everything that the user gave as data, read as one set of episodes."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pe_cli.data.episodes import Episodes, PartMapper
+from pe_cli.data.header import Header, Space
+from pe_cli.data.matrices import LARGEST_NUMBER
+from pe_cli.data.part import Part
+from pe_cli.features.base import FeatureMap
+from pe_cli.readers.arrays import is_frame
+from pe_cli.readers.containers import data_file, find_files
+from pe_cli.readers.nodes import natural
+from pe_cli.readers.options import ReadOptions
+from pe_cli.readers.roles import Needs
+from pe_cli.readers.source import Source
+from pe_cli.readers.spool import Spool
+from pe_cli.system.errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Its rows have not been read yet."""
+
+    patterns: list[str]  # the paths and globs, as given
+    sources: list[Source]
+
+    @classmethod
+    def of(cls, data: Any, options: ReadOptions, needs: Needs, absolute: bool = False) -> "Dataset":
+        """`absolute` paths suit a process that has another working directory."""
+        is_one = isinstance(data, str | os.PathLike | Mapping) or is_frame(data) or _is_minari(data)
+        items = [data] if is_one or not isinstance(data, Iterable) else list(data)
+        if not items or data is None:
+            raise InputError("No data was given. Pass `data`.")
+        if absolute:
+            options = replace(options, key=options.keys_from(Path.cwd()))
+        spool, paths = (
+            Spool(),
+            [os.fspath(each) for each in items if isinstance(each, str | os.PathLike)],
+        )
+        sources = [
+            Source(path.absolute() if absolute else path, options, needs, spool)
+            for path in find_files(paths)
+        ]
+        for item in items:
+            if _is_minari(item):
+                episodes = frozenset(f"episode_{number}" for number in item.episode_indices)
+                sources.append(
+                    Source(data_file(item.storage.data_path), options, needs, spool, episodes)
+                )
+            elif isinstance(item, Mapping) or is_frame(item):
+                sources.append(Source(item, options, needs, spool))
+            elif not isinstance(item, str | os.PathLike):
+                raise InputError(
+                    "`data` must be paths, a mapping of arrays, a frame or a MinariDataset, not "
+                    f"{type(item).__name__}."
+                )
+        if len(sources) > 1 and any(key.file for key in options.named_keys().values()):
+            raise InputError(
+                "A `key` of the form ROLE=FILE:PATH fits one data file. Store the dataset in "
+                "each file."
+            )
+        return cls(paths, sources)
+
+    @property
+    def name(self) -> str:
+        return " ".join(self.patterns[:3]) + " …" * (len(self.patterns) > 3) or "The data"
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that it reads."""
+        keys = self.sources[0].options.named_keys().values()
+        own = [source.data for source in self.sources if isinstance(source.data, Path)]
+        return own + [key.file for key in keys if key.file]
+
+    def header(self, mapper: PartMapper | None = None) -> tuple[Header, FeatureMap | None]:
+        """What the sources have in common, and the map that made the first one's features."""
+        found = list((mapper or map)(methodcaller("header"), self.sources))
+        headers = [header for header, _ in found]
+        first, dropped = headers[0], Counter[str]()
+        for source, header in zip(self.sources, headers, strict=True):
+            _require_alike(first, header, self.sources[0], source)
+            dropped.update(header.dropped)
+        has_actions = all(header.actions for header in headers)
+        common = replace(
+            first,
+            observations=_common_space([header.observations for header in headers]),
+            actions=_common_space([header.actions for header in headers]) if has_actions else None,
+            gammas=tuple(sorted({gamma for header in headers for gamma in header.gammas})),
+            dropped=dict(dropped),
+            notes=tuple(dict.fromkeys(note for header in headers for note in header.notes)),
+            doubts=tuple(dict.fromkeys(doubt for header in headers for doubt in header.doubts))[:5],
+        )
+        for space in filter(None, (common.observations, common.actions)):
+            for source in self.sources:
+                source.vocabulary |= space.vocabulary
+        return common, found[0][1]
+
+    def read(self, header: Header, mapper: PartMapper | None = None) -> Episodes:
+        """Check every row."""
+        parts = [Part(source.chunks) for source in self.sources]
+        episodes = Episodes.read(
+            self.name, header, parts, self.sources[0].options.chunk_rows, mapper
+        )
+        _require_usable(episodes)
+        return episodes
+
+
+def _is_minari(data: Any) -> bool:
+    return hasattr(data, "episode_indices") and hasattr(data, "storage")
+
+
+def _name(source: Source) -> str:
+    return str(source.data) if isinstance(source.data, Path) else "the data"
+
+
+def _require_alike(first: Header, other: Header, first_source: Source, source: Source) -> None:
+    names = [header.observations.names if header.observations else [] for header in (first, other)]
+    if (first.role, first.width) != (other.role, other.width) or [n.lower() for n in names[0]] != [
+        n.lower() for n in names[1]
+    ]:
+        parts = [f" ({listed(each, 4)})" * bool(each) for each in names]
+        raise InputError(
+            f"{_name(source)} has {other.role} of width {other.width}{parts[1]}, unlike the "
+            f"{first.role} of width {first.width}{parts[0]} in {_name(first_source)}. Give files "
+            "of one kind."
+        )
+    if first.has_ratios != other.has_ratios:
+        having, lacking = (first_source, source)[:: 1 if first.has_ratios else -1]
+        raise InputError(
+            f"{_name(having)} has ratios or target probabilities, but {_name(lacking)} has none. "
+            "Add them, as ratios of 1 if the target policy logged it, or leave it out."
+        )
+
+
+def _common_space(spaces: list[Space | None]) -> Space | None:
+    """The first, with the labels of them all."""
+    first = spaces[0]
+    if first is None:
+        return None
+    dimensions = []
+    for dimension in first.dimensions:
+        if dimension.labels:
+            own = (space.vocabulary.get(dimension.name, ()) for space in spaces if space)
+            labels = tuple(sorted({label for each in own for label in each}, key=natural))
+            dimension = replace(dimension, high=len(labels) - 1, labels=labels)
+        dimensions.append(dimension)
+    return replace(first, dimensions=dimensions)
+
+
+def _require_usable(episodes: Episodes) -> None:
+    survey, name, role = episodes.survey, episodes.name, episodes.header.role
+    if not episodes.n:
+        raise InputError(
+            f"{name} has no rows with a next state. Add next_{role}, or a last row of {role}."
+        )
+    if not survey.counts["starts"]:
+        raise InputError(
+            f"{name} holds no episode's first step, so it has no start state to value."
+        )
+    if len(survey.forms) > 1:
+        raise InputError(f"{name}: the features differ in form or in k. Store them all alike.")
+    if role == "observations":
+        return
+    if not survey.columns.seen.any():
+        raise InputError(f"{name}: dataset '{role}' is zero in every row. Fill it in.")
+    if (tiny := survey.columns.seen & (survey.columns.scales < 1 / LARGEST_NUMBER)).any():
+        raise InputError(
+            f"{name}: column {np.argmax(tiny)} of dataset '{role}' never exceeds "
+            f"{1 / LARGEST_NUMBER:g}, too small to square. Rescale it, or set it to zero."
+        )

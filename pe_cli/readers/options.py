@@ -1,0 +1,95 @@
+"""What the user says about the data."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pe_cli.system.errors import InputError
+from pe_cli.system.rules import COUNT, OneOf, Settings, Several, setting, switch, text
+
+STATE_ROLES = ("features", "feature_indices", "observations")
+RATIO_ROLES = ("ratios", "target_probs", "target_log_probs", "behavior_probs", "behavior_log_probs")
+SIGN_ROLES = (
+    *("terminals", "timeouts", "dones", "not_dones", "is_first", "is_last", "step_type"),
+    *("episode", "step", "env", "valid", "lengths"),
+)
+ROW_ROLES = (
+    *STATE_ROLES,
+    *(f"next_{role}" for role in STATE_ROLES),
+    *("actions", "rewards"),
+    *SIGN_ROLES,
+    *RATIO_ROLES,
+)
+FILE_ROLES = (
+    *(f"reference/{role}" for role in (*STATE_ROLES, "values")),
+    "initial_theta",
+    "gamma",
+    "n_features",
+)
+# As a key's path: the data has nothing in this role, whatever its names suggest.
+ABSENT = "none"
+
+
+@dataclass(frozen=True)
+class Key:
+    """Where the user says that a role is stored."""
+
+    path: str
+    file: Path | None = None
+
+
+def key_texts(value: Any) -> tuple[str, ...]:
+    """From texts of the form ROLE=PATH, or from a mapping."""
+    if isinstance(value, Mapping):
+        value = [
+            f"{role}={','.join(Several(text)(ABSENT if place is None else place))}"
+            for role, place in value.items()
+        ]
+    return Several(text)(value)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    pieces = value.split(",") if isinstance(value, str) else Several(text)(value)
+    return tuple(piece.strip() for piece in pieces)
+
+
+@dataclass(frozen=True)
+class ReadOptions(Settings):
+    key: tuple[str, ...] = setting((), key_texts)
+    obs_keys: tuple[str, ...] | None = setting(None, names)
+    row_axis: str | None = setting(None, OneOf("first", "last"))
+    time_limit: int | None = setting(None, COUNT)
+    ends: str | None = setting(None, OneOf("terminal", "timeout"))
+    envs: int | None = setting(None, COUNT)
+    autoreset: str | None = setting(None, OneOf("next-step", "same-step", "none"))
+    reward_timing: str | None = setting(None, OneOf("leaving", "arriving"))
+    shuffled: bool = setting(False, switch)
+    drop_after_terminal: bool | None = setting(None, switch)
+    chunk_rows: int | None = setting(None, COUNT)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.named_keys()
+
+    def named_keys(self) -> dict[str, Key]:
+        keys: dict[str, Key] = {}
+        for written in self.key:
+            role, _, place = written.partition("=")
+            role = role.strip().lower()
+            if role not in ROW_ROLES + FILE_ROLES or not place:
+                roles = ", ".join(ROW_ROLES + FILE_ROLES)
+                raise InputError(f"`key={written!r}`: write ROLE=PATH, with ROLE one of {roles}.")
+            if role in keys:
+                raise InputError(f"`key` names {role} twice. Give each role once.")
+            file, _, path = place.rpartition(":")
+            keys[role] = Key(path, Path(os.path.expanduser(file)) if file else None)
+        return keys
+
+    def keys_from(self, directory: Path) -> tuple[str, ...]:
+        """`key` with absolute paths, for a process that has another working directory."""
+        return tuple(
+            f"{role}={directory / key.file}:{key.path}" if key.file else f"{role}={key.path}"
+            for role, key in self.named_keys().items()
+        )

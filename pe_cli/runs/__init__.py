@@ -1,1 +1,0 @@
-"""The driver loop, scoring, run folders, sweeps and plots."""

@@ -1,0 +1,1 @@
+"""Methods that hold all rows, and pass over them many times."""

@@ -1,0 +1,1 @@
+"""LSTD, which solves the equations themselves."""

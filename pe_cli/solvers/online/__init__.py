@@ -1,0 +1,1 @@
+"""Methods that take the rows as they come."""

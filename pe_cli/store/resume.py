@@ -1,0 +1,61 @@
+"""What a run may go on from."""
+
+from pathlib import Path
+from typing import Any
+
+from pe_cli.solvers.stopping import Goal
+from pe_cli.system.errors import InputError
+
+# Everything that decides the iterates, by its stored name, with the value that it has in a run
+# stored before it existed. Budgets, tolerances and resources are not among them.
+IDENTITY: dict[str, Any] = {
+    "data": None,
+    "obs_keys": None,
+    "row_axis": None,
+    "drop_after_terminal": False,
+    "chunk_rows": None,
+    "holdout": None,
+    "seed": 0,
+    "gamma": None,
+    "algo": None,
+    "step": None,
+    "dual_step": None,
+    "inner": None,
+    "descents": 1,
+    "select": "greedy",
+    "decay": None,
+    "order": None,
+    "log_every": None,
+    "features": None,
+    "low": None,
+    "high": None,
+    "lam": 0.0,
+    "reg": 0.0,
+    "init": None,
+}
+# These are stored as checksums.
+DESCRIPTIONS = {"data": "different data", "init": "different starting weights"}
+
+
+def require_same(folder: Path, stored: dict[str, Any], identity: dict[str, Any]) -> None:
+    """In those fields that `identity` has."""
+    for name, default in IDENTITY.items():
+        if name in identity and (before := stored.get(name, default)) != identity[name]:
+            what = DESCRIPTIONS.get(name, f"`{name}` {before}, not {identity[name]}")
+            raise InputError(
+                f"{folder} holds a run with {what}. On resuming, only budgets, the tolerance and "
+                "threads may change: restore it, or choose another `out`, or pass `overwrite`."
+            )
+
+
+def is_done(summary: dict[str, Any], goal: Goal) -> bool:
+    """Whether the stored result already answers `goal`."""
+    status = summary["status"]
+    if status in ("interrupted", "diverged"):
+        return status == "diverged"
+    if status == "not_converged":
+        return all(summary["settings"][name] == value for name, value in vars(goal).items())
+    if not goal.criterion:
+        return summary["epochs"] >= goal.max_epochs
+    figure = summary[goal.criterion]
+    return status != "finished" and figure is not None and figure <= goal.tol

@@ -1,0 +1,103 @@
+"""weights.h5: a model."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pe_cli.estimators.model import Model, Reading
+from pe_cli.features.base import FeatureMap
+from pe_cli.readers.columns import Vector
+from pe_cli.readers.hdf5 import atomic_hdf5, open_hdf5, require_format
+from pe_cli.readers.nodes import Group
+from pe_cli.readers.source import read_vector
+from pe_cli.readers.stored_maps import load_map, save_map
+from pe_cli.store.folder import LAST_ITERATE, WEIGHTS
+from pe_cli.system.errors import InputError
+
+
+def write_model(path: Path, model: Model) -> None:
+    reading = model.reading
+    with atomic_hdf5(path) as file:
+        file.attrs.update(status=str(model.status), reads_observations=model.reads_observations)
+        file["theta"], file["seen"] = model.theta, model.seen
+        file["reading"] = json.dumps(
+            {"keys": reading.keys, "parts": reading.parts, "vocabulary": reading.vocabulary}
+        )
+        if model.w is not None:
+            file["w"] = model.w
+        if model.feature_map:
+            save_map(file.create_group("feature_map"), model.feature_map)
+
+
+def weights_file(run: Path) -> Path:
+    return run / WEIGHTS if run.is_dir() else run
+
+
+def read_model(run: Path) -> Model:
+    """From a run's folder, or from its file of weights."""
+    if (run / LAST_ITERATE).exists():
+        raise InputError(f"The run in {run} diverged, so it has no weights. Run it again.")
+    path = weights_file(run)
+    with open_hdf5(path) as root:
+        require_format(root)
+        if (seen := root.find("seen")) is None:
+            raise InputError(f"{path} is damaged, or is not a run's weights. Pass a run's folder.")
+        theta, feature_map, w = _theta(root), _feature_map(root), root.find("w")
+        status, reads_observations = map(root.attribute, ("status", "reads_observations"))
+        try:
+            if {Vector(seen).rows, feature_map.width if feature_map else len(theta)} != {
+                len(theta)
+            }:
+                raise ValueError("its arrays differ in length")
+            if (
+                status is None
+                or reads_observations is None
+                or (reads_observations and not feature_map)
+            ):
+                raise ValueError("part of it is missing")
+            reading = _reading(root, feature_map)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error}). Restore it, or run it again.") from None
+        mask = read_vector(seen) != 0
+        return Model(
+            theta,
+            read_vector(w) if w else None,
+            mask,
+            feature_map,
+            bool(reads_observations),
+            status,
+            reading,
+        )
+
+
+def read_start(path: Path) -> tuple[np.ndarray, FeatureMap | None]:
+    """The dataset `theta` of any HDF5 file, or of a run's folder, and the map that it is for."""
+    with open_hdf5(weights_file(path)) as root:
+        return _theta(root), _feature_map(root)
+
+
+def _theta(root: Group) -> np.ndarray:
+    if (node := root.find("theta")) is None:
+        raise InputError(f"{root.file} has no dataset 'theta'. Store the weights under that name.")
+    return read_vector(node)
+
+
+def _feature_map(root: Group) -> FeatureMap | None:
+    return load_map(group) if isinstance(group := root.find("feature_map"), Group) else None
+
+
+def _reading(root: Group, feature_map: FeatureMap | None) -> Reading:
+    if (text := root.values_at("reading")) is not None:
+        stored = json.loads(text.item())
+        parts = stored["parts"] and {name: tuple(shape) for name, shape in stored["parts"].items()}
+        return Reading(
+            stored["keys"],
+            parts,
+            {name: tuple(each) for name, each in stored["vocabulary"].items()},
+        )
+    # The first release stored only the dimensions' names, such as position[0].
+    names = [re.sub(r"\[\d+\]$", "", name) for name in feature_map.names] if feature_map else []
+    parts = {"" if name == "observations" else name: (names.count(name),) for name in names}
+    return Reading(parts=parts or None)

@@ -1,0 +1,1 @@
+"""Errors, limits, threads, files and locks. Nothing here knows of reinforcement learning."""

@@ -1,0 +1,58 @@
+"""Progress on standard error: a bar on a terminal, and an occasional line in a batch log."""
+
+import logging
+import sys
+import time
+from enum import Enum, auto
+
+log = logging.getLogger(__name__)
+
+# The wait between lines starts here and doubles up to here.
+FIRST_LINE_SECONDS, LONGEST_WAIT = 10.0, 600.0
+
+
+class OccasionalLines:
+    def __init__(self) -> None:
+        self.wait = FIRST_LINE_SECONDS
+        self.next_line = time.monotonic() + self.wait
+
+    def is_due(self) -> bool:
+        if time.monotonic() < self.next_line:
+            return False
+        self.wait = min(2 * self.wait, LONGEST_WAIT)
+        self.next_line = time.monotonic() + self.wait
+        return True
+
+
+class Display(Enum):
+    NONE = auto()
+    BAR = auto()
+    BY_TERMINAL = auto()  # a bar at a terminal, and otherwise lines in this module's log
+
+
+class Progress:
+    def __init__(self, name: str, total: int | None, display: Display, unit: str = "epoch") -> None:
+        self.name, self.shown, self.unit, self.note = name, display is not Display.NONE, unit, ""
+        self.lines = OccasionalLines()
+        self.bar = None
+        if display is Display.BAR or (self.shown and sys.stderr.isatty()):
+            from tqdm import tqdm
+
+            share = "{percentage:3.0f}%|{bar}| " if total else ""
+            count = "{n:.4g}/{total}" if total else "{n:.0f}"
+            layout = f"{{desc}}: {share}{unit} {count} [{{elapsed}}{{postfix}}]"
+            # Unless a bar was asked for, a short run is better without one.
+            delay = 0 if display is Display.BAR else 0.5
+            self.bar = tqdm(desc=name, total=total, bar_format=layout, leave=False, delay=delay)
+
+    def update(self, done: float, note: str | None = None) -> None:
+        self.note = note or self.note
+        if self.bar is not None:
+            self.bar.set_postfix_str(self.note, refresh=False)
+            self.bar.update(done - self.bar.n)
+        elif self.shown and self.lines.is_due():
+            log.info("%s: %s %g, %s", self.name, self.unit, done, self.note)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
