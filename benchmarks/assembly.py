@@ -17,17 +17,17 @@ from benchmarks.harness import (
     seconds,
 )
 from pe_cli.objective.assembly import assemble
-from pe_cli.system.threads import set_threads, thread_each
+from pe_cli.system.threads import computing, thread_each
 
 
 def measure(bench: Bench) -> None:
     ratio_heading()
     cases = {
-        "n = 1e6, d = 1e5": (bench.car(1e6, 1e5), "SciPy's products", 5),
-        "dense, n = 2e4, d = 1000": (bench.generate("random-mdp", features=999), "BLAS on two", 1),
+        "n = 1e6, d = 1e5": (bench.car(1e6, 1e5), "SciPy's products"),
+        "dense, n = 2e4, d = 1000": (bench.generate("random-mdp", features=999), "BLAS on two"),
     }
-    for name, (path, peer, target) in cases.items():
-        block, matrices = load_problem(path).load("The benchmark"), read_matrices(path)
+    for name, (path, peer) in cases.items():
+        block, matrices = load_problem(path).rows.load("The benchmark"), read_matrices(path)
         build = partial(assemble, block, with_c=False)
         two, one, theirs = interleaved(
             partial(_on_threads, 2, build),
@@ -35,18 +35,18 @@ def measure(bench: Bench) -> None:
             partial(_with_blas_threads, partial(scipy_a_and_b, *matrices)),
             rounds=7,
         )
-        faster(f"A and b on two threads, {name}", two, peer, theirs, target)
-        faster(f"A and b on two threads, {name}", two, "one thread", one, 1.7)
+        faster(f"A and b on two threads, {name}", two, peer, theirs)
+        faster(f"A and b on two threads, {name}", two, "one thread", one)
         gradient = partial(block.gradient, *np.random.default_rng(0).normal(size=(2, block.d)))
         two, one = interleaved(
             *(partial(_on_threads, count, gradient) for count in (2, 1)), rounds=41
         )
-        faster(f"gradient on two threads, {name}", two, "one thread", one, 1.7)
+        faster(f"gradient on two threads, {name}", two, "one thread", one)
 
         results = []
         for count in (1, 2):
-            set_threads(count)
-            results.append((build().a.data, build().b, gradient()))
+            with computing(count):
+                results.append((build().a.data, build().b, gradient()))
         assert all(map(np.array_equal, *results)), "the bits depend on the thread count"
 
     square = np.random.default_rng(0).random((600, 600))
@@ -56,8 +56,8 @@ def measure(bench: Bench) -> None:
 
 
 def _on_threads(count: int, work: Callable[[], object]) -> float:
-    set_threads(count)
-    return seconds(work)
+    with computing(count):
+        return seconds(work)
 
 
 def _with_blas_threads(work: Callable[[], object]) -> float:

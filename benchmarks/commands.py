@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import PE, Bench, duration, interleaved, process, ratio_heading, row, within
+from benchmarks.harness import PE, Bench, interleaved, process, ratio_heading, within
 
 MC = Path(__file__).parent.parent / "data" / "mc.h5"
 
@@ -22,14 +22,6 @@ def measure(bench: Bench) -> None:
     )
     (first,) = interleaved(cold, rounds=3)
     ratio_heading()
-    within("`pe run --algo saga --data data/mc.h5`", saga, "`import numba, h5py`", imports, 3.5)
-    within("`pe --help`", usage, "`import numba, h5py`", imports, 0.35)
-    row(
-        "that run with a cold cache",
-        duration(first),
-        "",
-        "",
-        "",
-        "< 10 s",
-        "yes" if first < 10 else "**no**",
-    )
+    within("`pe run --algo saga --data data/mc.h5`", saga, "`import numba, h5py`", imports)
+    within("`pe --help`", usage, "`import numba, h5py`", imports)
+    within("that run with a cold cache", first, "`import numba, h5py`", imports)

@@ -8,7 +8,8 @@ import h5py
 import numpy as np
 
 from benchmarks.harness import Bench, heading, row
-from pe_cli.generators import generate_file
+from pe_cli.generators import generate
+from pe_cli.readers.writer import write_trajectories
 
 DATA_SETS = 1000
 
@@ -35,7 +36,7 @@ def measure(bench: Bench) -> None:
 
 
 def _boyan(states: int, episodes: int, path: Path, seed: int) -> float:
-    generate_file("boyan", path, {"seed": seed, "states": states, "episodes": episodes})
+    write_trajectories(path, generate("boyan", seed=seed, states=states, episodes=episodes))
     return -2.0 * states
 
 

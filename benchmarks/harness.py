@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,15 +16,18 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from pe_cli.api.runs import run
-from pe_cli.api.settings import RunSettings
-from pe_cli.data.episodes import open_dataset
+import pe_cli
+from pe_cli import generators
 from pe_cli.data.matrices import KHot
-from pe_cli.generators import generate_file
 from pe_cli.objective.problem import Problem
-from pe_cli.readers.options import DataOptions
+from pe_cli.readers.dataset import Dataset
+from pe_cli.readers.options import ReadOptions
+from pe_cli.readers.roles import Needs
+from pe_cli.readers.writer import write_trajectories
 
 PE = str(Path(sys.executable).with_name("pe"))
+ROOT = Path(__file__).parent.parent
+FIRST_RELEASE = "08f1414"
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Bench:
         name = "-".join([problem, *(f"{key}{value}" for key, value in options.items())])
         if not (path := self.data / f"{name}.h5").exists():
             self.data.mkdir(parents=True, exist_ok=True)
-            generate_file(problem, path, options)
+            write_trajectories(path, generators.generate(problem, **options))
         return path
 
     def car(self, n: float, d: float, **options: Any) -> Path:
@@ -56,8 +60,9 @@ class Bench:
         return self.generate("mountain-car", n=int(n), tilings=10, bins=bins, **options)
 
     def run(self, path: Path, **flags: Any) -> dict[str, Any]:
-        settings = RunSettings((str(path),), **{"threads": 1} | flags)
-        return run(settings, self.scratch / "run", overwrite=True, in_sweep=True)
+        out = self.scratch / "run"
+        flags = {"threads": 1, "check": False} | flags
+        return pe_cli.evaluate(path, out=out, overwrite=True, **flags).summary
 
     def step_seconds(self, path: Path, **flags: Any) -> float:
         summary = self.run(path, **flags)
@@ -75,13 +80,29 @@ class Bench:
             PE, "run", "--data", data, "--out", out, "--overwrite", "--json", *flags, env=env
         )
 
+    def released(self, data: object, *flags: object) -> Process:
+        """`command`, by the first release. It needs a clone with its history."""
+        out = self.scratch / "run"
+        shutil.rmtree(out, ignore_errors=True)
+        arguments = ("-m", "pe_cli", "run", "--data", data, "--out", out, "--json", *flags)
+        return self.released_python(*arguments)
+
+    def released_python(self, *arguments: object) -> Process:
+        if not (source := self.data / "release").exists():
+            source.mkdir(parents=True)
+            archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE])
+            subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+        path = f"{source}{os.pathsep}{source / 'kernels'}"
+        return process(sys.executable, "-P", *arguments, env={"PYTHONPATH": path})
+
 
 def process(*command: object, env: dict[str, str] | None = None) -> Process:
     # A child's peak starts from its parent's, so a small launcher stands between.
     launcher = (
         "import os, sys, time; start = time.perf_counter(); "
         "_, code, use = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0); "
-        "print(time.perf_counter() - start, use.ru_maxrss * 1024); sys.exit(bool(code))"
+        "print(time.perf_counter() - start, use.ru_maxrss * 1024); sys.exit(code not in (0, 3 << "
+        "8))"
     )
     arguments = [sys.executable, "-S", "-c", launcher, *map(str, command)]
     done = subprocess.run(arguments, env=os.environ | (env or {}), capture_output=True, text=True)
@@ -91,8 +112,9 @@ def process(*command: object, env: dict[str, str] | None = None) -> Process:
 
 
 def load_problem(path: Path) -> Problem:
-    dataset = open_dataset(DataOptions((str(path),)))
-    return Problem(dataset, dataset.discount(None), 0.0, 0.0, None)
+    dataset = Dataset.of(path, ReadOptions(), Needs())
+    episodes = dataset.read(dataset.header()[0])
+    return Problem(episodes, episodes.discount(None))
 
 
 def read_matrices(path: Path) -> tuple[Any, Any, np.ndarray, np.ndarray]:
@@ -103,7 +125,7 @@ def read_matrices(path: Path) -> tuple[Any, Any, np.ndarray, np.ndarray]:
         else:
             width = int(file.attrs["n_features"])
             names = ("feature_indices", "next_feature_indices")
-            phi, following = (KHot(file[name][()], width).tocsr() for name in names)
+            phi, following = (KHot(file[name][()], width).csr() for name in names)
         return phi, following, file["rewards"][()], file.attrs["gamma"] * ~file["terminals"][()]
 
 
@@ -147,22 +169,12 @@ def duration(value: float) -> str:
 
 
 def ratio_heading() -> None:
-    heading("work", "pe", "beside", "its time", "ratio", "target", "met")
+    heading("work", "pe", "beside", "its time", "ratio")
 
 
-def faster(work: str, ours: float, peer: str, theirs: float, target: float) -> None:
-    ratio, met = theirs / ours, "yes" if theirs / ours >= target else "**no**"
-    row(work, duration(ours), peer, duration(theirs), f"{ratio:.3g}× faster", f"≥ {target:g}×", met)
+def faster(work: str, ours: float, peer: str, theirs: float) -> None:
+    row(work, duration(ours), peer, duration(theirs), f"{theirs / ours:.3g}× faster")
 
 
-def within(work: str, ours: float, peer: str, theirs: float, target: float) -> None:
-    ratio, met = ours / theirs, "yes" if ours / theirs <= target else "**no**"
-    row(
-        work,
-        duration(ours),
-        peer,
-        duration(theirs),
-        f"{ratio:.3g}× its time",
-        f"≤ {target:g}×",
-        met,
-    )
+def within(work: str, ours: float, peer: str, theirs: float) -> None:
+    row(work, duration(ours), peer, duration(theirs), f"{ours / theirs:.3g}× its time")

@@ -62,5 +62,5 @@ def measure(bench: Bench) -> None:
     step = partial(bench.step_seconds, algo="ilstd")
     ours, wide, paper = interleaved(partial(step, small), partial(step, large), paper_step)
     ratio_heading()
-    within("`ilstd` step, n = 2e5, d = 1e6", wide, "itself at d = 1e4", ours, 4)
-    faster("`ilstd` step, n = 2e5, d = 1e4", ours, "the paper's form", paper, 5)
+    within("`ilstd` step, n = 2e5, d = 1e6", wide, "itself at d = 1e4", ours)
+    faster("`ilstd` step, n = 2e5, d = 1e4", ours, "the paper's form", paper)

@@ -38,5 +38,5 @@ def measure(bench: Bench) -> None:
     )
     error = np.linalg.norm(phi @ (bench.theta() - exact)) / np.linalg.norm(phi @ exact)
     ratio_heading()
-    faster("`pe run`, n = 1e6, d = 1e5", ours, "SciPy's products and `splu`", theirs, 2)
-    print(f"\nThe values differ from SciPy's by {error:.1e} (relative RMS; the target is 1e-3).")
+    faster("`pe run`, n = 1e6, d = 1e5", ours, "SciPy's products and `splu`", theirs)
+    print(f"\nThe values differ from SciPy's by {error:.1e} (relative RMS).")

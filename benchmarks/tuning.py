@@ -136,7 +136,7 @@ def measure(bench: Bench) -> None:
 
 
 def _algorithms(flags: dict[str, Any]) -> list[str]:
-    return [name for name, each in ALGORITHMS.items() if "reg" in each.flags or "reg" not in flags]
+    return [name for name, each in ALGORITHMS.items() if "reg" in each.takes or "reg" not in flags]
 
 
 def _diverged(runs: dict[str, dict[str, Any]]) -> str:

@@ -22,7 +22,7 @@ def require_order(log: Log, motion: Motion, timeline: Timeline, ends: np.ndarray
         return
     lags = range(2, min(MOST_ENVS, motion.size // 4) + 1)
     if log.next_states is None:
-        envs = None if log.layout.is_ordered else _smoothest_lag(motion, rows, lags)
+        envs = None if log.layout.is_ordered else _smoothest_lag(motion, rows, lags, ends)
     elif motion.chained(rows).mean() >= 0.9:
         return
     else:
@@ -64,19 +64,24 @@ def unmarked_resets(log: Log) -> np.ndarray:
     return np.concatenate(found)
 
 
-def ring_seam(log: Log, ends: np.ndarray) -> int | None:
-    """The oldest row, if the last row leads on to the first, and one break in the rows is
-    unmarked."""
-    last = log.rows - 1
-    if not log.next_states or last in ends[-1:] or last < LEAST_PAIRS or not len(ends):
+def ring_order(log: Log, ends: np.ndarray) -> np.ndarray | None:
+    """The rows from the oldest on, if each environment's last row leads on to its first, and all
+    of them break at one place that no flag marks."""
+    firsts = np.union1d(0, log.layout.streams)
+    size = log.rows // len(firsts)
+    if not log.next_states or size < LEAST_PAIRS or not len(ends) or (firsts % size).any():
         return None
-    if (
-        lenient(log.next_states, last, last + 1).distances(lenient(log.states, 0, 1))[0]
-        > SAME_STATE
-    ):
+    open_ended = firsts[~np.isin(firsts + size - 1, ends)][:8].tolist()
+    for first in open_ended:
+        last = lenient(log.next_states, first + size - 1, first + size)
+        if last.distances(lenient(log.states, first, first + 1))[0] > SAME_STATE:
+            return None
+    if not open_ended:
         return None
-    seams = np.setdiff1d(unmarked_resets(log), ends + 1)
-    return int(seams[0]) if len(seams) == 1 else None
+    seams = np.unique(np.setdiff1d(unmarked_resets(log), np.union1d(ends + 1, firsts)) % size)
+    return (
+        (firsts[:, None] + np.roll(np.arange(size), -seams[0])).ravel() if len(seams) == 1 else None
+    )
 
 
 def unmarked_time_limit(motion: Motion, timeline: Timeline) -> int | None:
@@ -100,7 +105,7 @@ def unmarked_time_limit(motion: Motion, timeline: Timeline) -> int | None:
     return None
 
 
-def _smoothest_lag(motion: Motion, rows: np.ndarray, lags: range) -> int | None:
+def _smoothest_lag(motion: Motion, rows: np.ndarray, lags: range, ends: np.ndarray) -> int | None:
     """A lag at which a state foretells the later one far better than at a lag of one."""
     rows = motion.seen(rows, lags.stop)
     if len(rows) < 5 * LEAST_PAIRS:
@@ -119,8 +124,11 @@ def _smoothest_lag(motion: Motion, rows: np.ndarray, lags: range) -> int | None:
     if ids is None and first < 0.1 * points.shape[1]:
         return None
     scores = [roughness(lag) for lag in lags]
-    best, margin = int(np.argmin(scores)), 0.3 if ids is None else 0.7
+    best, margin = int(np.argmin(scores)), 0.5 if ids is None else 0.7
+    # Episodes of one length resemble each other too, but their own steps are smooth.
+    is_within_episodes = len(ends) > 2 and lags[best] < 0.5 * ends[-1] / len(ends)
     stands_out = scores[best] < margin * min(first, np.median(scores))
+    stands_out &= is_within_episodes or first > 0.7 * np.median(scores)
     # States that merely come round again, as on a cycle, differ by nothing at that lag.
     return lags[best] if stands_out and scores[best] > (0 if ids is None else 1) else None
 

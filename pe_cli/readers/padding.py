@@ -83,12 +83,14 @@ def drop_zero_rows(log: Log, ends: np.ndarray, motion: Motion, timeline: Timelin
 
 def _zero_rows(log: Log, start: int, stop: int) -> np.ndarray:
     found, size = [no_rows()], max(1, int(BLOCK_ENTRIES / max(log.states.row_entries, 1)))
-    for first in range(start, stop, size):
-        last = min(first + size, stop)
+    # The first row of padding holds an episode's final state, if the arrays have room for those.
+    ahead = int(bool(len(log.layout.finals)))
+    for first in range(start, stop - ahead * (stop == log.rows), size):
+        last = min(first + size, stop, log.rows - ahead)
         is_zero = np.nan_to_num(log.rewards.stored(first, last)) == 0 if log.rewards else True
         for column in filter(None, (log.states, log.next_states)):
             if np.any(is_zero):
-                states = lenient(column, first, last)
+                states = lenient(column, first + ahead, last + ahead)
                 is_zero &= (
                     ~states.buffers[0].any(axis=1)
                     if states.is_binary

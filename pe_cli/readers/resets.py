@@ -131,6 +131,10 @@ def _reward_timing(
     if is_last and motion.rewards.any():
         if first_is_zero != last_is_zero:
             return "arriving" if first_is_zero else "leaving"
+        # A sparse reward comes with the last step.
+        earned = np.count_nonzero(motion.rewards[lasts - 1])
+        if last_is_zero and earned >= max(LEAST_ENDS, 0.5 * np.count_nonzero(motion.rewards)):
+            return "leaving"
         raise InputError(
             f"{marks.log.file}: '{is_last.name}' marks rows for final states, but the rewards do "
             f"not show which are dummies. {advice}, as in RLDS. If those rows are steps like any "

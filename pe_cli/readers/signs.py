@@ -14,10 +14,10 @@ from pe_cli.system.errors import InputError
 
 
 class Wrapped(Exception):
-    """The rows are a ring, and must be turned to start at `oldest`."""
+    """The rows are a ring, and must be put in this order."""
 
-    def __init__(self, oldest: int) -> None:
-        self.oldest = oldest
+    def __init__(self, order: np.ndarray) -> None:
+        self.order = order
 
 
 def timeline_of(log: Log, options: ReadOptions) -> Timeline:
@@ -46,14 +46,11 @@ def timeline_of(log: Log, options: ReadOptions) -> Timeline:
             is_trusted = layout.is_ordered or timeline.lengths.mean() > 2
             lasts = timeline.stops - 1 if is_trusted else no_rows()
             disorder.require_order(log, motion, timeline, np.union1d(marks.ends, lasts))
-        if (
-            len(timeline.starts) == 1
-            and timeline.lengths[0] == log.rows
-            and not len(layout.midway)
-            and (oldest := disorder.ring_seam(log, marks.ends))
-        ):
-            raise Wrapped(oldest)
+        is_whole = timeline.lengths.sum() == log.rows and not (is_delimited or len(layout.midway))
+        if is_whole and (order := disorder.ring_order(log, marks.ends)) is not None:
+            raise Wrapped(order)
 
+    timeline.has_next |= bool(len(layout.finals)) and not layout.is_grouped
     if not is_delimited:
         is_delimited = _end_at_flags(marks, motion, timeline)
     resets.drop_final_rows(marks, motion, timeline, is_last, is_first)

@@ -163,8 +163,8 @@ class Source:
                 self._timeline = timeline_of(log, self.options)
             except Wrapped as ring:
                 layout = log.layout
-                layout.reorder(np.roll(np.arange(log.rows), -ring.oldest), self.spool)
-                layout.midway = np.zeros(1, np.int64)
+                layout.reorder(ring.order, self.spool)
+                layout.midway = np.union1d(0, layout.streams)
                 layout.notes.append(
                     "The buffer has wrapped, so its oldest rows give no start state."
                 )

@@ -44,8 +44,17 @@ class Spool:
             for _, block in blocks(array):
                 copy.append(block)
             return copy
+        if array.size * array.dtype.itemsize <= MEMORY_BYTES:
+            copy, whole, size = (
+                Spooled(self, array, order.item),
+                array.read(),
+                _rows_in(array, PIECE_BYTES),
+            )
+            for start in range(0, max(len(order), 1), size):
+                copy.append(whole[order[start : start + size]])
+            return copy
         # Rows are first dealt into buckets that fit in memory, and each is then put in order.
-        bucket_rows, by_source = _rows_in(array, BUCKET_BYTES), np.argsort(order, kind="stable")
+        bucket_rows, by_source = _rows_in(array, BUCKET_BYTES), np.argsort(order)
         sources, starts = order[by_source], range(0, max(len(order), 1), bucket_rows)
         buckets = [Spooled(self, array) for _ in starts]
         for start, block in blocks(array):
@@ -56,11 +65,11 @@ class Spool:
             cuts = np.searchsorted(homes[by_home], np.arange(1, len(buckets)))
             for bucket, rows in zip(buckets, np.split(dealt, cuts), strict=True):
                 bucket.append(rows)
-        copy = Spooled(self, array, lambda row: int(order[row]))
+        copy = Spooled(self, array, order.item)
         for bucket, start in zip(buckets, starts, strict=True):
             rows = bucket.read()
             ordered = np.empty_like(rows)
-            ordered[np.argsort(order[start : start + bucket_rows], kind="stable")] = rows
+            ordered[np.argsort(order[start : start + bucket_rows])] = rows
             copy.append(ordered)
         return copy
 
