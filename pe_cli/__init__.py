@@ -8,14 +8,26 @@ from pe_cli.system.errors import InputError
 
 if TYPE_CHECKING:
     from pe_cli.api.evaluation import evaluate
+    from pe_cli.api.ranking import Ranking, rank
     from pe_cli.api.result import Result, Unreliable, Value, load
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Result", "Status", "Unreliable", "Value", "evaluate", "load"]
+__all__ = [
+    "InputError",
+    "Ranking",
+    "Result",
+    "Status",
+    "Unreliable",
+    "Value",
+    "evaluate",
+    "load",
+    "rank",
+]
 
 # These are imported when first used, so that `pe --help` needs no NumPy.
 _MODULES = {
     "evaluate": "evaluation",
+    **dict.fromkeys(("Ranking", "rank"), "ranking"),
     **dict.fromkeys(("Result", "Unreliable", "Value", "load"), "result"),
 }
 

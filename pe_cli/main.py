@@ -7,6 +7,9 @@ import io
 import logging
 import os
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -14,15 +17,32 @@ import click
 from pe_cli import __version__
 from pe_cli.commands.wording import as_flags
 from pe_cli.system import signals
-from pe_cli.system.errors import PeError
+from pe_cli.system.errors import RAISED_BY, InputError, PeError
 
-COMMANDS = ("run", "generate", "inspect", "predict", "compare", "sweep", "plot")
+COMMANDS = ("run", "rank", "generate", "inspect", "predict", "compare", "sweep", "plot")
 BLAS_THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+
+
+@contextmanager
+def _policy_errors() -> Iterator[None]:
+    """An exception from a policy's own code is shown with that code's frames, and none of ours."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, PeError) or not (name := getattr(error, RAISED_BY, None)):
+            raise
+        report, ours = traceback.TracebackException.from_exception(error), os.path.dirname(__file__)
+        inside = [
+            number for number, frame in enumerate(report.stack) if frame.filename.startswith(ours)
+        ]
+        report.stack[:] = report.stack[inside[-1] + 1 :]
+        click.echo("".join(report.format()), err=True, nl=False)
+        raise InputError(f"the policy {name} raised the exception above.") from None
 
 
 class Commands(click.Group):
@@ -38,7 +58,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _policy_errors():
+                return super().invoke(ctx)
         except PeError as error:
             message, code = as_flags(str(error)), error.exit_code
         except BrokenPipeError:

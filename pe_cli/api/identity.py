@@ -1,14 +1,15 @@
 """What identifies a run, and the model that a resumed run goes on with."""
 
 import hashlib
-from dataclasses import replace
 from typing import Any
 
 from pe_cli.api.settings import RunSettings
-from pe_cli.estimators.setup import Design, Setup
+from pe_cli.estimators.choice import Design
+from pe_cli.estimators.setup import Setup
 from pe_cli.features.base import FeatureMap
+from pe_cli.features.spec import Spec
 from pe_cli.objective.problem import Problem
-from pe_cli.readers.stored_maps import map_fields, map_from
+from pe_cli.readers.stored_maps import coding_fields, coding_from, map_fields, map_from
 from pe_cli.solvers.registry import resolve
 from pe_cli.store.json_files import plain_values
 
@@ -25,7 +26,9 @@ def asked_identity(settings: RunSettings, setup: Setup) -> dict[str, Any]:
             "chunk_rows": settings.chunk_rows,
             "holdout": settings.holdout,
             "seed": settings.seed,
-            "gamma": setup.gamma,
+            "gamma": setup.question.gamma,
+            "horizon": setup.question.horizon,
+            "policy": setup.policy and setup.stored.survey.action_checksum,
             "algo": resolve(settings.algo),
             "step": settings.step,
             "dual_step": settings.dual_step,
@@ -66,7 +69,9 @@ def design_record(design: Design, settings: RunSettings) -> dict[str, Any]:
         "map": design.feature_map and map_fields(design.feature_map),
         "lam": design.lam,
         "reg": design.reg,
-        "is_chosen": design.is_chosen,
+        "ridge": design.ridge,
+        "coding": design.coding and coding_fields(design.coding),
+        "choice": plain_values(design.choice),
     }
 
 
@@ -78,16 +83,17 @@ def earlier_design(earlier: dict[str, Any], setup: Setup, settings: RunSettings)
     if record := earlier.get("design"):
         if record["request"] != model_request(settings):
             return None
-        return Design(
+        feature_map, coding = (
             record["map"] and map_from(record["map"]),
-            record["lam"],
-            record["reg"],
-            record["is_chosen"],
+            record["coding"] and coding_from(record["coding"]),
+        )
+        return Design(
+            feature_map, record["lam"], record["reg"], record["ridge"], coding, record["choice"]
         )
     if "revision" in identity or setup.stored.header.role != "observations":
         return None
     # The first release chose its map by a rule, with bounds from held-out episodes too.
-    fixed = {
-        name: getattr(settings, name) or identity[name] for name in ("features", "low", "high")
-    }
-    return setup.design(replace(settings, **fixed))
+    features, low, high = (
+        getattr(settings, name) or identity[name] for name in ("features", "low", "high")
+    )
+    return setup.fixed(Spec.parse(features).fit(setup.training, low, high))

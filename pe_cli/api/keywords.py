@@ -1,6 +1,6 @@
 """The types of the library's keywords. Each is the flag of the same name; `lam` is --lambda."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 Location: TypeAlias = str | PathLike[str]
 # Any stands for a pandas or Polars frame and a MinariDataset, whose packages are optional.
 Data: TypeAlias = Location | Iterable[Location] | Mapping[str, Any] | Any
+PolicySpec: TypeAlias = Callable[..., Any] | Location | ArrayLike
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -27,6 +28,8 @@ class ReadKeywords(TypedDict, total=False):
 
 class Keywords(ReadKeywords, total=False):
     gamma: float | None
+    horizon: int | None
+    policy: PolicySpec | None
     lam: float | None
     reg: float | None
     features: str | None

@@ -1,5 +1,6 @@
 """Values for new states, from a model."""
 
+import csv
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from pe_cli.api.start import require_same_map
-from pe_cli.estimators.model import Model
+from pe_cli.estimators.model import Model, Predictions
 from pe_cli.readers.arrays import is_frame
 from pe_cli.readers.dataset import Dataset
 from pe_cli.readers.log import Log
@@ -23,7 +24,10 @@ def states_to_value(model: Model, data: Any, options: ReadOptions) -> Dataset:
     """Read as the training data was."""
     parts = model.reading.parts if model.reads_observations else None
     needs = Needs(
-        states_only=True, parts=None if parts is None else tuple(parts), paths=model.reading.keys
+        states_only=True,
+        actions=bool(model.acting and not model.acting.actions.count),
+        parts=None if parts is None else tuple(parts),
+        paths=model.reading.keys,
     )
     dataset = Dataset.of(_named(model, data), options, needs)
     for source in dataset.sources:
@@ -31,25 +35,41 @@ def states_to_value(model: Model, data: Any, options: ReadOptions) -> Dataset:
     return dataset
 
 
-def predictions(model: Model, dataset: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def predictions(model: Model, dataset: Dataset) -> Iterator[Predictions]:
     entries = model.feature_map.row_entries if model.feature_map else 0
     for source in dataset.sources:
-        for number, (log, states) in enumerate(source.states(entries)):
+        for number, (log, states, taken) in enumerate(source.states(entries)):
             if not number:
                 _require_fit(model, source, log)
-            yield model.values(states, log.layout.role == "observations")
+            yield model.predict(states, log.layout.role == "observations", taken)
 
 
 def write_predictions(model: Model, dataset: Dataset, out: Path) -> tuple[int, int]:
-    """Write `value,unseen` for each input row. Returns the counts of rows and of unseen rows."""
+    """Write a row for each input row. Returns the counts of rows and of unseen rows."""
     rows = marked = 0
-    with atomic_path(out) as scratch, scratch.open("w") as file:
-        file.write("value,unseen\n")
-        for values, unseen in predictions(model, dataset):
-            pairs = zip(values.tolist(), unseen.tolist(), strict=True)
-            file.writelines(f"{value!r},{flag:d}\n" for value, flag in pairs)
-            rows, marked = rows + len(values), marked + int(unseen.sum())
+    with atomic_path(out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for batch in predictions(model, dataset):
+            columns = _columns(model, batch)
+            if not rows:
+                writer.writerow(columns)
+            writer.writerows(zip(*columns.values(), strict=True))
+            rows, marked = rows + len(batch.values), marked + int(batch.unseen.sum())
     return rows, marked
+
+
+def _columns(model: Model, batch: Predictions) -> dict[str, list[Any]]:
+    columns = {"value": batch.values.tolist(), "unseen": batch.unseen.astype(int).tolist()}
+    if model.acting and batch.action_values is not None:
+        actions = model.acting.actions
+        names = (
+            [f"q_{name}" for name in actions.shown(np.arange(actions.count))]
+            if actions.count
+            else ["q"]
+        )
+        known = np.where(np.isnan(batch.action_values), None, batch.action_values)  # type: ignore[call-overload]
+        columns |= dict(zip(names, known.T.tolist(), strict=True))
+    return columns
 
 
 def _named(model: Model, data: Any) -> Any:
@@ -74,10 +94,10 @@ def _named(model: Model, data: Any) -> Any:
     ):
         return data
     feature_map, states = model.feature_map, np.asarray(data)
-    if model.reads_observations or (feature_map and states.shape[-1:] != model.theta.shape):
+    if model.reads_observations or (feature_map and states.shape[-1:] != (model.state_width,)):
         width = len(feature_map.names) if feature_map else 0
         return {"observations": _batch(states, parts.get("", (width,)))}
-    return {"features": _batch(states, model.theta.shape)}
+    return {"features": _batch(states, (model.state_width,))}
 
 
 def _batch(values: Any, shape: tuple[int, ...] | None) -> np.ndarray:
@@ -87,7 +107,7 @@ def _batch(values: Any, shape: tuple[int, ...] | None) -> np.ndarray:
 
 
 def _require_fit(model: Model, source: Source, log: Log) -> None:
-    expected, states, space = len(model.theta), log.states, log.space("observations")
+    expected, states, space = model.state_width, log.states, log.space("observations")
     if space:
         if not model.feature_map:
             raise InputError(

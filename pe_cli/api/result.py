@@ -13,7 +13,7 @@ from pe_cli.api.keywords import Location, ReadKeywords
 from pe_cli.api.prediction import predictions, states_to_value
 from pe_cli.api.session import resources
 from pe_cli.estimators import report
-from pe_cli.estimators.model import Model
+from pe_cli.estimators.model import Model, Predictions
 from pe_cli.readers.options import ReadOptions
 from pe_cli.solvers.status import Status
 from pe_cli.store.folder import LAST_ITERATE, LOG, SUMMARY, WEIGHTS, RunFolder, read_summary
@@ -64,6 +64,16 @@ class Result:
         return Value.of(self.summary["value"])
 
     @property
+    def gain(self) -> Value | None:
+        """The paired difference from the logging policy, if the policy is another."""
+        return Value.of(gain) if (gain := self.summary.get("gain")) else None
+
+    @property
+    def unsupported(self) -> float | None:
+        """The discounted chance that the policy goes where the logs say nothing."""
+        return self.summary.get("unsupported")
+
+    @property
     def theta(self) -> np.ndarray:
         return self.model.theta
 
@@ -93,14 +103,44 @@ class Result:
 
         `with_unseen` adds a mask of the values that rest on what training never saw.
         """
+        batches = self._predictions(observations, reading)
+        values = np.concatenate([batch.values for batch in batches])
+        return (
+            (values, np.concatenate([batch.unseen for batch in batches])) if with_unseen else values
+        )
+
+    def action_values(
+        self, observations: Any, actions: Any = None, **reading: Unpack[ReadKeywords]
+    ) -> np.ndarray:
+        """(states, actions) for discrete actions, with NaN where the logs say nothing. For
+        continuous ones, the value of each state with its row of `actions`."""
+        if not self.model.acting:
+            raise InputError("Only a run with a `policy` has action values.")
+        data = (
+            observations if actions is None else {"observations": observations, "actions": actions}
+        )
+        found = [
+            batch.action_values
+            for batch in self._predictions(data, reading)
+            if batch.action_values is not None
+        ]
+        if not found:
+            raise InputError("The actions are continuous, so give the `actions` to value.")
+        return (
+            np.concatenate(found)
+            if self.model.acting.actions.count
+            else np.concatenate(found)[:, 0]
+        )
+
+    def _predictions(self, data: Any, reading: ReadKeywords) -> list[Predictions]:
         if self.status is Status.DIVERGED:
             raise InputError("The run diverged, so it has no weights. Run it again.")
         with resources():
-            dataset = states_to_value(self.model, observations, ReadOptions(**reading))  # type: ignore[arg-type]
-            values, unseen = map(
-                np.concatenate, zip(*predictions(self.model, dataset), strict=True)
+            return list(
+                predictions(
+                    self.model, states_to_value(self.model, data, ReadOptions.among(reading))
+                )
             )
-        return (values, unseen) if with_unseen else values
 
     def save(self, folder: Location, overwrite: bool = False) -> None:
         """Write a run's folder, as the command does."""

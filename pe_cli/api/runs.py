@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,18 +11,18 @@ from typing import Any
 
 from pe_cli import __version__
 from pe_cli.api import identity as identities
+from pe_cli.api.logs import Logs
 from pe_cli.api.result import Result, load
 from pe_cli.api.session import resources
 from pe_cli.api.settings import RunSettings
 from pe_cli.api.start import given_start, require_same_map
+from pe_cli.data.policy import with_choices
+from pe_cli.estimators.conclusion import Conclusion, conclude
 from pe_cli.estimators.model import Model, Reading
-from pe_cli.estimators.setup import Design, Setup
+from pe_cli.estimators.setup import Setup
 from pe_cli.estimators.summary import summarise
 from pe_cli.features.base import FeatureMap
-from pe_cli.features.spec import Spec
-from pe_cli.readers.dataset import Dataset
 from pe_cli.readers.options import STATE_ROLES
-from pe_cli.readers.roles import Needs
 from pe_cli.solvers.driver import Driver, Hooks, Outcome
 from pe_cli.solvers.status import Status
 from pe_cli.solvers.stopping import Goal
@@ -30,7 +30,6 @@ from pe_cli.store.checkpoint import read_checkpoint, write_checkpoint
 from pe_cli.store.folder import CHECKPOINT, RunFolder, read_summary
 from pe_cli.store.json_files import FORMAT_VERSION, plain_values
 from pe_cli.store.resume import is_done, require_same
-from pe_cli.store.weights import weights_file
 from pe_cli.system.errors import InputError
 from pe_cli.system.interrupts import Interrupts
 from pe_cli.system.machine import usable_cpus
@@ -61,23 +60,19 @@ class Caller:
 
 def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller) -> Result:
     """Nothing is written until the input has passed."""
-    if settings.features:
-        Spec.parse(settings.features)
     settings = replace(settings, threads=settings.threads or usable_cpus())
-    needs = Needs(observations=settings.needs_observations)
-    dataset = Dataset.of(data, settings, needs, absolute=bool(settings.scheduler))
-    inputs = dataset.files + (
-        [weights_file(settings.init)] if isinstance(settings.init, Path) else []
-    )
+    logs = Logs.of(data, settings, {} if settings.policy is None else {None: settings.policy})
+    inputs = logs.files
     folder = to and RunFolder(to.folder, to.overwrite or to.resume, inputs)
     with ExitStack() as stack:
         mapper = stack.enter_context(resources(settings.threads, settings.scheduler))
         if to and folder and to.folder.is_dir():
             stack.enter_context(folder.lock(to.wait))
         start, start_map = given_start(settings.init)
-        header, stored_map = dataset.header(mapper)
-        header.discount(settings.gamma, dataset.name)  # before the rows, which may take minutes
-        setup = Setup.of(dataset.read(header, mapper), settings, settings.seed)
+        stored, stored_map, policies = logs.read(mapper)
+        policy = next(iter(policies), None)
+        stored = with_choices(stored, policy, settings.seed) if policy else stored
+        setup, header = Setup.of(stored, settings, settings.seed, policy), stored.header
         identity = identities.asked_identity(settings, setup) | {"revision": 2}
 
         resumed = folder if to and to.resume else None
@@ -89,7 +84,11 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
             require_same(resumed.path, earlier["identity"], identity)
             design = identities.earlier_design(earlier, setup, settings)
             shortages.restore(earlier.get("shortages", {}))
-        design = design or _design(setup, settings, start_map)
+        # Starting weights bring their own map, and a file's features are not chosen again.
+        given_map = start_map or (stored_map if policy else None)
+        space = header.observations
+        fits = given_map and space and len(given_map.names) == len(space.names)
+        design = design or setup.design(settings.is_direct, given_map if fits else None)
         feature_map = design.feature_map or stored_map
         require_same_map(
             start_map,
@@ -97,7 +96,9 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
             "`init` holds weights for the features {}, but this run has {}. Pass the same "
             "`features`, `low` and `high`, or drop `init`.",
         )
-        problem = setup.problem(design, header.initial_theta if start is None else start, shortages)
+        problem = setup.problem(
+            design, header.initial_theta if start is None and not policy else start, shortages
+        )
         identity |= identities.model_identity(setup, problem, feature_map)
         if resumed and earlier:
             require_same(resumed.path, earlier["identity"], identity)
@@ -128,25 +129,17 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
             if folder:
                 folder.begin(keeps_checkpoint=bool(checkpoint))
             outcome = driver.run(hooks, checkpoint["driver"] if checkpoint else None)
-            summary = summarise(setup, design, feature_map, driver, outcome)
-            summary |= _provenance(summary, dataset.patterns, settings, to, identity, caller)
-            result = Result(
-                plain_values(summary),
-                _model(setup, driver, outcome, feature_map, settings),
-                driver.history.text,
-            )
+        with caller.interrupts.deferred() if caller.interrupts.requested else nullcontext():
+            ending = conclude(setup, design, driver, outcome)
+            summary = summarise(setup, design, feature_map, driver, outcome, ending)
+            summary |= _provenance(summary, logs.dataset.patterns, settings, to, identity, caller)
+            model = _model(setup, driver, outcome, ending, feature_map, settings)
+            result = Result(plain_values(summary), model, driver.history.text)
+        with caller.interrupts.deferred():
             # An interrupted run is no replacement for a result.
             if folder and not (folder.is_replacing and outcome.status is Status.INTERRUPTED):
                 result.write(folder)
         return result
-
-
-def _design(setup: Setup, settings: RunSettings, start_map: FeatureMap | None) -> Design:
-    """Starting weights bring their own map, unless another is asked for."""
-    space = setup.stored.header.observations
-    if start_map and space and space.names == start_map.names and not settings.needs_observations:
-        return Design(start_map, settings.lam or 0.0, settings.reg or 0.0)
-    return setup.design(settings)
 
 
 def _require_budget(folder: Path, checkpoint: dict[str, Any], goal: Goal) -> None:
@@ -161,6 +154,7 @@ def _model(
     setup: Setup,
     driver: Driver,
     outcome: Outcome,
+    ending: Conclusion,
     feature_map: FeatureMap | None,
     settings: RunSettings,
 ) -> Model:
@@ -175,8 +169,11 @@ def _model(
         problem.episodes.survey.columns.seen,
         feature_map,
         space is not None,
-        outcome.status,
+        ending.status,
         Reading(paths, space.parts, space.vocabulary) if space else Reading(paths),
+        ending.limits,
+        ending.acting,
+        ending.picture,
     )
 
 

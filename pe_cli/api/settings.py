@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.readers.options import ReadOptions
+from pe_cli.solvers.registry import resolve
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.system.errors import InputError
 from pe_cli.system.rules import Number, Whole, path, setting, text
@@ -19,8 +20,13 @@ def start_weights(value: Any) -> Any:
     return path(value) if isinstance(value, str | os.PathLike) else value
 
 
+def as_given(value: Any) -> Any:
+    return value
+
+
 @dataclass(frozen=True)
 class RunSettings(SolverSettings, ModelSettings, ReadOptions):
+    policy: Any = setting(None, as_given)
     init: Any = setting(None, start_weights)
     threads: int | None = setting(None, Whole(1, 4096))
     scheduler: str | None = setting(None, text)
@@ -30,6 +36,17 @@ class RunSettings(SolverSettings, ModelSettings, ReadOptions):
         super().__post_init__()
         if self.reg and "reg" not in self.algorithm.takes:
             raise self.cannot_honour("reg")
+        if self.horizon and (
+            self.lam or self.reg or self.log_every or resolve(self.algo) != "lstd"
+        ):
+            raise InputError(
+                "With a `horizon` there is no fixed point to iterate to: the values are built up "
+                "step by step from lstd's moments. Drop `algo`, `lam`, `reg` and `log_every`."
+            )
+
+    @property
+    def is_direct(self) -> bool:
+        return resolve(self.algo) == "lstd" and not self.log_every
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -46,4 +63,5 @@ class RunSettings(SolverSettings, ModelSettings, ReadOptions):
     def plain(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         values["lambda"] = values.pop("lam")
+        values["policy"] = self.policy if isinstance(self.policy, str | Path | None) else "given"
         return values | {"init": self.init if isinstance(self.init, Path | None) else "given"}

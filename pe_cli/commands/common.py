@@ -121,9 +121,9 @@ data_options = options(
     episode_options,
     setting_option(
         "features",
-        "Build features from observations: onehot, raw, tiles:tilings=8,bins=8[,hash=SIZE], "
-        "poly:degree=2, fourier:order=3, rbf:bins=5 or classic.  [default: the file's, else "
-        "chosen]",
+        "Build features from observations: kernel, onehot, raw, "
+        "tiles:tilings=8,bins=8[,hash=SIZE], poly:degree=2, fourier:order=3, rbf:bins=5 or "
+        "classic.  [default: the file's, else chosen]",
         metavar="SPEC",
     ),
     setting_option("low", "Lower bounds.  [default: the file's, else the data's]"),

@@ -27,8 +27,13 @@ from pe_cli.system.rules import OneOf, Several
 @click.option("--linear-x", is_flag=True, help="A linear x axis in place of a logarithmic one.")
 @click.option("--title", help="A title above the figure.")
 @click.option("--surface", is_flag=True, help="Draw one run's values over two-dimensional states.")
+@click.option(
+    "--fit", is_flag=True, help="Draw one run's predictions against returns, and its estimates."
+)
 @overwrite_option
-def plot(folders: tuple[Path, ...], surface: bool, overwrite: bool, **flags: Any) -> None:
+def plot(
+    folders: tuple[Path, ...], surface: bool, fit: bool, overwrite: bool, **flags: Any
+) -> None:
     """Draw runs, comparisons or sweeps.
 
     Each problem gets a panel. Runs that differ only in their seed become one line, their
@@ -38,13 +43,18 @@ def plot(folders: tuple[Path, ...], surface: bool, overwrite: bool, **flags: Any
     Examples:
       pe plot runs/a runs/b --out gap.png
       pe plot results/grid --x seconds --y rmse --out rmse.pdf
+      pe plot runs/a --fit --out fit.png
       pe plot runs/a --surface --out values.png
     """
     drawing = Drawing(**flags)
-    if surface and (len(folders) > 1 or drawing.x or drawing.y):
-        raise InputError("--surface draws one run, and takes no --x or --y.")
+    if (surface or fit) and (len(folders) > 1 or drawing.x or drawing.y or surface == fit):
+        raise InputError("--surface and --fit each draw one run, and take no --x or --y.")
     prepare_output(drawing.out, overwrite)
-    if surface:
+    if fit:
+        from pe_cli.experiments.plots.intervals import draw_fit
+
+        draw_fit(folders[0], drawing)
+    elif surface:
         from pe_cli.experiments.plots.surface import draw_surface
 
         draw_surface(folders[0], drawing)

@@ -16,10 +16,26 @@ data_paths = options(
     click.argument("more_data", nargs=-1, metavar=""),
 )
 
-run_options = options(
+question_options = options(
     setting_option("gamma", "The discount.  [default: the file's gamma]"),
+    setting_option(
+        "horizon",
+        "Sum the rewards of this many steps. The discount then defaults to the file's, else 1.",
+    ),
+)
+
+run_options = options(
+    question_options,
+    setting_option(
+        "policy",
+        "Value this policy instead: file.py:name, module:name, policy.onnx, table.npy, table.csv, "
+        "file.h5:group, or a folder of pe improve.",
+        metavar="SPEC",
+    ),
     setting_option("reg", "ρ, the weight of ½‖θ‖².  [default: 0]"),
-    setting_option("lam", "λ, for eligibility traces.  [default: 0]"),
+    setting_option(
+        "lam", "λ, for eligibility traces.  [default: chosen with the features, else 0]"
+    ),
     setting_option(
         "holdout", "Keep this share of the episodes back, and report the error on them."
     ),

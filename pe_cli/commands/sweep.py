@@ -46,8 +46,10 @@ def sweep(
       pe sweep grid.toml --out results/grid --shard "$SLURM_ARRAY_TASK_ID/8"
     """
     from pe_cli.commands.sweep_config import read_plan
-    from pe_cli.experiments.sweeps.results import TABLE, aligned, heading, text, varied
+    from pe_cli.estimators.report import aligned
+    from pe_cli.experiments.sweeps.results import heading, text, varied
     from pe_cli.experiments.sweeps.sweep import sweep as execute
+    from pe_cli.store.tables import TABLE
 
     if scheduler and (jobs or shard):
         raise InputError("--scheduler hands out the runs itself. Drop --jobs and --shard.")

@@ -37,7 +37,7 @@ RUN_FLAGS = options_by_key(run, leave_out=("out", "overwrite", "resume", "json",
 GENERATE_FLAGS = options_by_key(generate, leave_out=("out", "overwrite")) | {
     "problem": click.Option(["--problem"], type=click.Choice(PROBLEMS, case_sensitive=False))
 }
-PLOT_FLAGS = options_by_key(plot, leave_out=("overwrite", "surface"))
+PLOT_FLAGS = options_by_key(plot, leave_out=("overwrite", "surface", "fit"))
 TUNE = click.Option(["--tune"], type=Checked(rules.Several(rules.text)))
 TUNE_BY = click.Option(["--tune-by"], type=click.Choice(TUNING_FIGURES, case_sensitive=False))
 

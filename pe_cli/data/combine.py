@@ -13,10 +13,12 @@ def take(data: Transitions, rows: np.ndarray) -> Transitions:
     terminals, successors = data.terminals[rows], data.successors[rows]
     apart = ~terminals & (successors != np.append(rows[1:], -1))
     columns = {name: getattr(data, name) for name in ROW_FIELDS}
+    states = np.concatenate([rows, successors[apart]])
     return Transitions(
-        data.states[np.concatenate([rows, successors[apart]])],
+        data.states[states],
         number_successors(terminals, apart),
         **{name: column[rows] for name, column in columns.items() if column is not None},
+        choices=None if data.choices is None else data.choices[states],
         continues=not data.ends[rows[0] - 1] if rows[0] else data.continues,
     )
 
@@ -55,6 +57,9 @@ def join_stream(chunks: Iterable[Transitions], n: int, states: int) -> Transitio
                     make = np.ones if name == "ratios" else np.zeros
                     columns[name] = make((n, *column.shape[1:]), column.dtype)
                 columns[name][rows] = column
+        if chunk.choices is not None:
+            choices = columns.setdefault("choices", np.empty((states, chunk.choices.shape[1])))
+            choices[rows], choices[extras] = chunk.choices[: chunk.n], chunk.choices[chunk.n :]
         if not row:
             filled, continues = chunk.states.blank(states), chunk.continues
         head, tail = chunk.states[: chunk.n], chunk.states[chunk.n :]

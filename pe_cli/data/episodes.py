@@ -97,7 +97,8 @@ class Episodes:
         if gamma == 1 and not self.survey.counts["terminated"] and not ends_anyway:
             raise InputError(
                 f"{self.name}: gamma is 1 but no row is marked in 'terminals', so values are "
-                "unbounded. Mark the terminal rows, or pass a `gamma` below 1."
+                "unbounded. Mark the terminal rows, pass a `gamma` below 1, or pass `horizon` for "
+                f"the return of that many steps, as in `horizon={self.survey.longest_episode}`."
             )
         return gamma
 
@@ -109,10 +110,12 @@ class Episodes:
                 chosen = np.ones(len(own), bool) if part.episodes is None else part.episodes.copy()
                 chosen[chosen] = own
                 parts.append(replace(part, episodes=chosen))
-        return self._with(self.header, parts)
+        return self.read(self.name, self.header, parts, self.chunk_rows, self.mapper, hold=False)
 
     def encoded(self, encode: Encoder, header: Header) -> "Episodes":
-        return self._with(header, [replace(part, encode=encode) for part in self.parts])
+        """Encoding is costly, so its result is held too while that fits."""
+        parts = [Part(replace(part, encode=encode).chunks, is_derived=True) for part in self.parts]
+        return self.read(self.name, header, parts, self.chunk_rows, self.mapper)
 
     def hold_out(self, fraction: float, seed: int) -> tuple["Episodes", "Episodes"]:
         """Whole episodes, drawn at random: the rest of the data, and the share kept back."""
@@ -121,6 +124,3 @@ class Episodes:
         count = min(max(round(fraction * self.count), 1), self.count - 1)
         held = np.random.default_rng([seed, 1]).permutation(self.count) < count
         return self.subset(~held), self.subset(held)
-
-    def _with(self, header: Header, parts: list[Part]) -> "Episodes":
-        return self.read(self.name, header, parts, self.chunk_rows, self.mapper, hold=False)

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,8 @@ class Space:
 
     parts: dict[str, tuple[int, ...]]  # each part's shape as logged, by its name
     dimensions: list[Dimension]
+    dtypes: dict[str, str] = field(default_factory=dict)  # by part
+    is_nested: bool = False  # the parts were a dictionary or a tuple, rather than columns
 
     @property
     def names(self) -> list[str]:
@@ -34,6 +38,28 @@ class Space:
     @property
     def vocabulary(self) -> dict[str, tuple[str, ...]]:
         return {each.name: each.labels for each in self.dimensions if each.labels}
+
+    def shaped(self, rows: np.ndarray) -> Any:
+        """A new copy of some rows, in the form in which they were logged."""
+        parts, start = {}, 0
+        for name, shape in self.parts.items():
+            values = rows[:, start : start + math.prod(shape)].reshape(len(rows), *shape)
+            if labels := self.dimensions[start].labels:
+                parts[name] = np.array(labels)[values.astype(np.int64)]
+            else:
+                parts[name] = values.astype(self.dtypes.get(name, "float64"))
+            start += math.prod(shape)
+        if not self.is_nested and len(parts) == 1:
+            return next(iter(parts.values()))
+        if not self.is_nested and not self.vocabulary:
+            return np.column_stack([each.reshape(len(rows), -1) for each in parts.values()])
+        nested: dict[str, Any] = {}
+        for name, values in parts.items():
+            *groups, leaf = name.split("/")
+            reduce(lambda level, group: level.setdefault(group, {}), groups, nested)[leaf] = values
+        return (
+            tuple(nested.values()) if all(name.startswith("_index_") for name in nested) else nested
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +81,7 @@ class Header:
     initial_theta: np.ndarray | None = None
     reference: Reference | None = None
     has_ratios: bool = False
+    extras: dict[str, slice] = field(default_factory=dict)  # where each lies in a row's extras
     columns: dict[str, list[str]] = field(default_factory=dict)  # their names, by role
     dropped: dict[str, int] = field(default_factory=dict)  # rows, by the reason
     notes: tuple[str, ...] = ()  # how the signs of the episodes were read

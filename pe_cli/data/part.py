@@ -29,6 +29,7 @@ class Part:
     held: tuple[Transitions, ...] | None = None  # the chunks as read, if they are kept in memory
     episodes: np.ndarray | None = None  # a mask of the episodes to use
     encode: Encoder | None = None
+    is_derived: bool = False  # from another part, so it needs no checksum of its own
 
     def chunks(self, counts: Counter[str] | None = None) -> Iterator[Transitions]:
         chunks = iter(self.held or self.read(Counter() if counts is None else counts))

@@ -10,6 +10,8 @@ from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import Part
 from pe_cli.data.transitions import Transitions
 
+MOST_ACTIONS = 1024
+
 
 @dataclass
 class Spread:
@@ -22,6 +24,8 @@ class Spread:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Spread":
+        if not values.size:
+            return cls()
         return cls(*map(float, (values.min(), values.max(), values.sum(), values @ values)))
 
     def __add__(self, other: "Spread") -> "Spread":
@@ -67,6 +71,8 @@ class Survey:
     columns: Columns
     counts: Counter[str] = field(default_factory=Counter)
     rewards: Spread = field(default_factory=Spread)
+    last_rewards: Spread = field(default_factory=Spread)  # of the terminal rows
+    other_rewards: Spread = field(default_factory=Spread)
     ratios: Spread = field(default_factory=Spread)
     actions: Spread = field(default_factory=Spread)
     behavior: Spread = field(default_factory=Spread)  # of probabilities
@@ -75,6 +81,7 @@ class Survey:
     longest_episode: int = 0
     integral: bool = True  # every dense entry is a whole number
     integral_actions: bool = True
+    action_values: set[float] = field(default_factory=set)  # until they prove not to be few ids
     checksum: str = ""
     action_checksum: str = ""
     _open_episode: int = 0  # its rows so far
@@ -115,6 +122,8 @@ class Survey:
         self._open_episode = int(lengths[-1])
         self.columns.add_chunk(chunk)
         self.rewards += Spread.of(chunk.rewards)
+        self.last_rewards += Spread.of(chunk.rewards[chunk.terminals])
+        self.other_rewards += Spread.of(chunk.rewards[~chunk.terminals])
         self.ratios += Spread(1, 1, n, n) if chunk.ratios is None else Spread.of(chunk.ratios)
         self.forms.add((type(states), states.widest_row if states.is_binary else 0))
         self.widest_row = max(self.widest_row, states.widest_row)
@@ -124,19 +133,26 @@ class Survey:
             self.counts["action_entries"] += chunk.actions.size
             self.actions += Spread.of(chunk.actions.ravel())
             self.integral_actions = self.integral_actions and _is_whole(chunk.actions)
+            self._add_action_values(
+                set(np.unique(chunk.actions).tolist()) if self.integral_actions else set()
+            )
+        if chunk.choices is not None:
+            self.counts["action_entries"] += chunk.choices.size
         if chunk.behavior is not None:
             self.counts["rows_with_behavior"] += n
             self.behavior += Spread.of(np.exp(chunk.behavior))
         if with_checksum:  # checkpoints hold it, so what goes into it must never change
             rows = chunk.successors, chunk.rewards, chunk.terminals, chunk.ends
             self.checksum = _hash(self.checksum, *states.buffers, *rows, chunk.ratios, chunk.midway)
-            self.action_checksum = _hash(self.action_checksum, chunk.actions, chunk.behavior)
+            self.action_checksum = _hash(self.action_checksum, chunk.actions, chunk.choices)
 
     def add(self, other: "Survey") -> None:
         if other.columns is not self.columns:
             self.columns.add(other.columns)
         self.counts.update(other.counts)
         self.rewards += other.rewards
+        self.last_rewards += other.last_rewards
+        self.other_rewards += other.other_rewards
         self.ratios += other.ratios
         self.actions += other.actions
         self.behavior += other.behavior
@@ -145,8 +161,15 @@ class Survey:
         self.longest_episode = max(self.longest_episode, other.longest_episode)
         self.integral &= other.integral
         self.integral_actions &= other.integral_actions
+        self._add_action_values(other.action_values)
         self.checksum = _hash(self.checksum + other.checksum)
         self.action_checksum = _hash(self.action_checksum + other.action_checksum)
+
+    def _add_action_values(self, values: set[float]) -> None:
+        if not self.integral_actions:
+            self.action_values.clear()
+        elif len(self.action_values) <= MOST_ACTIONS:
+            self.action_values |= values
 
 
 def survey_part(
@@ -157,7 +180,7 @@ def survey_part(
     survey.counts["files"] = 1
     held: list[Transitions] = []
     for chunk in part.chunks(survey.counts):
-        survey.add_chunk(chunk, with_checksum=part.encode is None and part.episodes is None)
+        survey.add_chunk(chunk, with_checksum=not part.is_derived and part.episodes is None)
         held = [*held, chunk] if survey.size <= room else []
     return survey, held
 

@@ -7,7 +7,17 @@ import numpy as np
 from pe_cli.data.matrices import FeatureMatrix
 
 # The fields that hold one entry a row, or None.
-ROW_FIELDS = ("rewards", "terminals", "ends", "ratios", "midway", "actions", "behavior")
+ROW_FIELDS = (
+    "rewards",
+    "terminals",
+    "ends",
+    "ratios",
+    "midway",
+    "actions",
+    "behavior",
+    "extras",
+    "inherits",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,11 @@ class Transitions:
     midway: np.ndarray | None = None  # (n,) bool: the log joins an episode here, after its start
     actions: np.ndarray | None = None  # (n, k) float64
     behavior: np.ndarray | None = None  # (n,) the log-probability of the action when it was taken
+    extras: np.ndarray | None = None  # (n, m) other columns, as the header lists them
+    # (n,) the share of the earlier rows' trace that a row takes on. Only action values have it,
+    # and all of their next states are extra ones.
+    inherits: np.ndarray | None = None
+    choices: np.ndarray | None = None  # a policy's, with a row for each of `states`
     continues: bool = False  # row 0 carries on the episode that the previous chunk left open
 
     @property

@@ -15,10 +15,45 @@ def describe(
     stored: Episodes, features: Episodes, feature_map: FeatureMap | None, is_chosen: bool
 ) -> dict[str, Any]:
     """Plain values, ready for JSON. Counts are of all the rows, held out or not."""
+    columns, counts, space = (
+        features.survey.columns,
+        features.survey.counts,
+        stored.header.observations,
+    )
+    scales, description = columns.scales[columns.seen], describe_logs(stored)
+    if len(scales) > features.n and not is_chosen:
+        description["warnings"].append(
+            f"There are {len(scales)} visited features for {features.n} rows, so values will fit "
+            "noise. Use fewer features."
+        )
+    if (
+        space
+        and feature_map
+        and not is_chosen
+        and (axes := feature_map.clipped(stored.survey.columns.low, stored.survey.columns.high))
+    ):
+        names = listed(space.names[axis] for axis in axes)
+        description["warnings"].append(
+            f"Observations pass the bounds of the features in {names}, and were clipped."
+        )
+    return description | {
+        "d": features.header.width,
+        "features": {
+            "form": features.survey.form.form,
+            "map": feature_map and feature_map.spec,
+            "chosen": is_chosen,
+            "visited": len(scales),
+            "entries_per_row": counts["entries"] / counts["states"],
+            "smallest_scale": float(scales.min()),
+            "largest_scale": float(scales.max()),
+        },
+    }
+
+
+def describe_logs(stored: Episodes) -> dict[str, Any]:
+    """The part that needs no features."""
     header, survey, counts = stored.header, stored.survey, stored.survey.counts
-    columns, gammas = features.survey.columns, header.gammas
-    scales = columns.scales[columns.seen]
-    names = header.observations.names if header.observations else []
+    names, gammas = header.observations.names if header.observations else [], header.gammas
     ratios = _spread(survey.ratios, stored.n) | {
         "effective_sample_size": _effective_size(survey.ratios)
     }
@@ -26,7 +61,6 @@ def describe(
         "layout": header.layout,
         "files": counts["files"],
         "n": stored.n,
-        "d": features.header.width,
         "episodes": counts["episodes"],
         "terminated": counts["terminated"],
         "truncated": survey.truncated,
@@ -43,18 +77,9 @@ def describe(
         ],
         "actions": _actions(stored),
         "behavior_probs": _spread(survey.behavior, counts["rows_with_behavior"]),
-        "features": {
-            "form": features.survey.form.form,
-            "map": feature_map and feature_map.spec,
-            "chosen": is_chosen,
-            "visited": len(scales),
-            "entries_per_row": features.survey.counts["entries"] / features.survey.counts["states"],
-            "smallest_scale": float(scales.min()),
-            "largest_scale": float(scales.max()),
-        },
         "rewards": _spread(survey.rewards, stored.n),
         "ratios": ratios if survey.off_policy else None,
-        "warnings": [*header.doubts, *_warnings(stored, features, feature_map)],
+        "warnings": [*header.doubts, *_warnings(stored)],
     }
 
 
@@ -79,15 +104,10 @@ def _effective_size(ratios: Spread) -> float:
     return ratios.total**2 / ratios.squares if ratios.squares else 0.0
 
 
-def _warnings(stored: Episodes, features: Episodes, feature_map: FeatureMap | None) -> list[str]:
-    survey, space, n = stored.survey, stored.header.observations, stored.n
+def _warnings(stored: Episodes) -> list[str]:
+    survey, n, resets = stored.survey, stored.n, stored.survey.counts["unmarked_resets"]
     mean_ratio, effective = survey.ratios.total / n, _effective_size(survey.ratios)
     ratio_error = (max(survey.ratios.squares / n - mean_ratio**2, 0) / n) ** 0.5
-    visited, resets = int(features.survey.columns.seen.sum()), survey.counts["unmarked_resets"]
-    clipped = ""
-    if space and feature_map:
-        axes = feature_map.clipped(survey.columns.low, survey.columns.high)
-        clipped = listed(space.names[axis] for axis in axes)
     checks = {
         f"{resets} rows have a next state that is not the next row's state, "
         "with no end flag. Each was read as a reset that ends its episode.": resets,
@@ -100,11 +120,15 @@ def _warnings(stored: Episodes, features: Episodes, feature_map: FeatureMap | No
         "Every reward is zero, so every value is zero.": not (
             survey.rewards.low or survey.rewards.high
         ),
-        f"There are {visited} visited features for {features.n} rows, so values will fit noise. "
-        "Use fewer features.": visited > features.n,
-        f"Observations pass the bounds of the features in {clipped}, and were clipped.": clipped,
     }
     return [warning for warning, applies in checks.items() if applies]
+
+
+def data_line(description: dict[str, Any]) -> str:
+    return (
+        "{n} rows in {episodes} episodes: {terminated} terminated, {truncated} truncated; "
+        "{dropped} rows dropped ({layout} layout)"
+    ).format(**description)
 
 
 def lines(description: dict[str, Any]) -> dict[str, str]:
@@ -115,8 +139,7 @@ def lines(description: dict[str, Any]) -> dict[str, str]:
     dropped = description.get("dropped_by_reason", {})
     roles = description.get("columns", {})
     text = {
-        "data": "{n} rows in {episodes} episodes: {terminated} terminated, {truncated} truncated; "
-        "{dropped} rows dropped ({layout} layout)".format(**description),
+        "data": data_line(description),
         "columns": "; ".join(f"{role} = {listed(names, 8)}" for role, names in roles.items()),
         "dropped": "; ".join(f"{rows} rows: {reason}" for reason, rows in dropped.items()),
         "read as": " ".join(description.get("notes", ())),

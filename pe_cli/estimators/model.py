@@ -1,10 +1,14 @@
 """All that is needed to value a new state."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from pe_cli.data.actions import ActionSet
 from pe_cli.data.matrices import FeatureMatrix
+from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
 
 
@@ -18,6 +22,25 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class ActionModel:
+    """What a model of action values has besides."""
+
+    actions: ActionSet
+    coding: ActionCoding
+    state_theta: np.ndarray
+    state_seen: np.ndarray
+
+
+@dataclass(frozen=True)
+class Predictions:
+    values: np.ndarray
+    unseen: np.ndarray  # the row rests on features that training never saw, or lies past the bounds
+    # (rows, actions) for discrete actions, with NaN where the logs say nothing. For continuous
+    # ones, (rows, 1) if the actions were given.
+    action_values: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
 class Model:
     theta: np.ndarray
     w: np.ndarray | None
@@ -26,16 +49,33 @@ class Model:
     reads_observations: bool  # it was trained on observations, not on a file's own features
     status: str
     reading: Reading = field(default_factory=Reading)
+    limits: tuple[float, float] = (-math.inf, math.inf)  # predictions are kept within these
+    acting: ActionModel | None = None
+    picture: dict[str, Any] | None = None  # some predictions, and what they were judged against
 
-    def values(
-        self, states: FeatureMatrix, are_observations: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's value, and whether it rests on unseen features or lies past the map's
-        bounds."""
-        if not (are_observations and self.feature_map):
-            return states @ self.theta, states.touches(~self.seen)
-        features = self.feature_map(states.algebra())
-        unseen = features.touches(~self.seen) | self.feature_map.outside(states.algebra()).any(
-            axis=1
-        )
-        return features @ self.theta, unseen
+    @property
+    def state_width(self) -> int:
+        return len(self.acting.state_theta if self.acting else self.theta)
+
+    def predict(
+        self, states: FeatureMatrix, are_observations: bool, taken: np.ndarray | None = None
+    ) -> Predictions:
+        features, outside, acting = states, np.zeros(len(states), bool), self.acting
+        if are_observations and self.feature_map:
+            features = self.feature_map(states.algebra())
+            outside |= self.feature_map.outside(states.algebra()).any(axis=1)
+        theta, seen = (acting.state_theta, acting.state_seen) if acting else (self.theta, self.seen)
+        values, unseen = np.clip(features @ theta, *self.limits), features.touches(~seen) | outside
+        if not acting or not (acting.actions.count or taken is not None):
+            return Predictions(values, unseen)
+        coding, blocks = acting.coding, features @ acting.coding.by_block(self.theta)
+        if not acting.actions.count and taken is not None:
+            by_action = (blocks * coding.numbers(taken)).sum(axis=1, keepdims=True)
+        else:
+            by_action = blocks @ coding.codes.T
+            is_known = (
+                abs(features.algebra()) @ coding.by_block(1.0 * self.seen) @ np.abs(coding.codes.T)
+                > 0
+            )
+            by_action[~is_known] = np.nan
+        return Predictions(values, unseen, np.clip(by_action, *self.limits))

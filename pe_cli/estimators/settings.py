@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from pe_cli.system.rules import UNIT, Number, Settings, Several, setting, text
+from pe_cli.system.rules import UNIT, Number, Settings, Several, Whole, setting, text
 
+MOST_STEPS = 100_000
 BOUNDS = Several(Number(-1e60, 1e60))
 
 
@@ -12,6 +13,7 @@ class ModelSettings(Settings):
     """What is None is taken from the data."""
 
     gamma: float | None = setting(None, UNIT)
+    horizon: int | None = setting(None, Whole(1, MOST_STEPS))
     lam: float | None = setting(None, UNIT)
     reg: float | None = setting(None, Number(0))
     features: str | None = setting(None, text)

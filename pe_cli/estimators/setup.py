@@ -1,51 +1,110 @@
 """From episodes and settings to the problem that a solver is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
+from pe_cli.data.policy import Policy
+from pe_cli.estimators.choice import Design, choose
+from pe_cli.estimators.fallback import with_fallback
+from pe_cli.estimators.question import Question
 from pe_cli.estimators.settings import ModelSettings
+from pe_cli.estimators.study import Study
+from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
-from pe_cli.features.spec import CLASSIC, Spec
+from pe_cli.features.onehot import OneHot
+from pe_cli.features.spec import Spec
 from pe_cli.objective.problem import Problem
+from pe_cli.system.errors import InputError
 from pe_cli.system.shortage import Shortages
 
 
 @dataclass(frozen=True)
-class Design:
-    """The model to fit."""
-
-    feature_map: FeatureMap | None  # None for the data's own features
-    lam: float
-    reg: float
-    is_chosen: bool = False
-
-
-@dataclass(frozen=True)
 class Setup:
-    stored: Episodes  # all of the data, as it was read
+    stored: Episodes  # all of the data, as it was read, with any policy's choices
     training: Episodes
     held: Episodes | None
-    gamma: float
+    question: Question
+    settings: ModelSettings
+    policy: Policy | None
+    actions: ActionSet | None
 
     @classmethod
-    def of(cls, stored: Episodes, settings: ModelSettings, seed: int) -> "Setup":
+    def of(
+        cls, stored: Episodes, settings: ModelSettings, seed: int, policy: Policy | None = None
+    ) -> "Setup":
         training, held = (
             stored.hold_out(settings.holdout, seed) if settings.holdout else (stored, None)
         )
-        return cls(stored, training, held, training.discount(settings.gamma))
+        if not training.survey.counts["starts"]:
+            raise InputError("`holdout` would keep every start state back. Lower it.")
+        question = Question(
+            training.discount(settings.gamma, bool(settings.horizon)), settings.horizon
+        )
+        actions = ActionSet.of(stored) if policy else None
+        if actions and not actions.count and settings.lam:
+            raise InputError(
+                "A trace ends where `policy` acts otherwise, as continuous actions always do. "
+                "Drop `lam`."
+            )
+        return cls(stored, training, held, question, settings, policy, actions)
 
-    def design(self, settings: ModelSettings) -> Design:
-        """Only the training episodes shape it."""
-        lam, reg = settings.lam or 0.0, settings.reg or 0.0
-        if self.stored.header.role != "observations":
-            return Design(None, lam, reg)
-        spec = Spec.parse(settings.features or CLASSIC)
-        return Design(
-            spec.fit(self.training, settings.low, settings.high), lam, reg, not settings.features
+    @cached_property
+    def study(self) -> Study:
+        return Study(self.training, self.question, self.actions, self.settings.lam)
+
+    def design(self, is_direct: bool, given_map: FeatureMap | None = None) -> Design:
+        """Only the training episodes shape it. `given_map` stands where the settings name none."""
+        settings = self.settings
+        if not self.stored.header.observations:
+            return self.fixed(None)
+        if settings.features:
+            return self.fixed(
+                Spec.parse(settings.features).fit(self.training, settings.low, settings.high)
+            )
+        if given_map and not settings.needs_observations:
+            return self.fixed(given_map)
+        return choose(
+            self.study,
+            settings.lam,
+            settings.reg or 0.0,
+            is_direct and not settings.reg,
+            settings.low,
+            settings.high,
         )
 
+    def fixed(self, feature_map: FeatureMap | None) -> Design:
+        coding, width = None, feature_map.width if feature_map else self.stored.header.width
+        if self.actions:
+            coding = ActionCoding.separate(self.actions, self.study.taken, width)
+        return Design(feature_map, self.settings.lam or 0.0, self.settings.reg or 0.0, 0.0, coding)
+
+    def mended(self, design: Design, episodes: Episodes) -> Episodes:
+        is_chosen_table = design.choice and isinstance(design.feature_map, OneHot)
+        return (
+            with_fallback(episodes, design.feature_map, self.actions)
+            if is_chosen_table and design.feature_map
+            else episodes
+        )
+
+    def encode(self, design: Design, episodes: Episodes) -> Episodes:
+        episodes = self.mended(design, episodes)
+        if design.coding and self.actions:
+            return design.coding.encode(episodes, design.feature_map, self.actions)
+        return design.feature_map.encode(episodes) if design.feature_map else episodes
+
     def problem(self, design: Design, start: np.ndarray | None, shortages: Shortages) -> Problem:
-        features = design.feature_map.encode(self.training) if design.feature_map else self.training
-        return Problem(features, self.gamma, design.lam, design.reg, start, shortages)
+        features, question = self.encode(design, self.training), self.question
+        return Problem(
+            features,
+            question.gamma,
+            design.lam,
+            design.reg,
+            start,
+            shortages,
+            design.ridge,
+            question.horizon,
+        )

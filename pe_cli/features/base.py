@@ -17,6 +17,7 @@ from pe_cli.data.transitions import Transitions
 from pe_cli.system.errors import InputError
 
 MOST_DENSE_FEATURES = 20_000
+SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class FeatureMap(ABC):
     def row_entries(self) -> int:
         return self.width
 
+    def times(self, observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self(observations) @ weights
+
     def require_consistent(self) -> None:
         """Raises a ValueError or an IndexError if the fields, as loaded, do not fit together."""
         if not self.low.shape == self.high.shape == (len(self.names),):
@@ -109,6 +113,13 @@ class Frame:
     observed: Observed
     low: np.ndarray
     high: np.ndarray
+    episodes: Episodes | None = None
+
+    def sample(self) -> np.ndarray:
+        """Observations from all over the data."""
+        if self.episodes is None:
+            return np.array([self.low, self.high])
+        return self.episodes.sample_states(SAMPLE_ROWS).algebra()
 
     def head(
         self, kind: str, settings: dict[str, float]

@@ -9,13 +9,14 @@ import numpy as np
 from pe_cli.data.episodes import Episodes
 from pe_cli.features.base import FeatureMap, Frame, Observed
 from pe_cli.features.classic import MOST_TABLE_STATES, classic_choice
+from pe_cli.features.kernel import Kernel
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.smooth import Fourier, Polynomial, Radial, Raw
 from pe_cli.features.tiles import Tiles
 from pe_cli.system.errors import InputError
 
 KINDS: dict[str, type[FeatureMap]] = {
-    kind.kind: kind for kind in (Tiles, OneHot, Fourier, Radial, Polynomial, Raw)
+    kind.kind: kind for kind in (Tiles, OneHot, Fourier, Radial, Polynomial, Raw, Kernel)
 }
 CLASSIC = "classic"
 LARGEST_SETTING = 2**31 - 1
@@ -76,7 +77,8 @@ def frame_of(episodes: Episodes, low: Bounds, high: Bounds) -> Frame:
     observed = Observed.of(episodes)
     declared = np.array([(dimension.low, dimension.high) for dimension in observed.dimensions]).T
     bounds = np.where(np.isfinite(declared), declared, [observed.low, observed.high])
-    return Frame(observed, *_with_given(bounds, low, high, observed))
+    lower, upper = _with_given(bounds, low, high, observed)
+    return Frame(observed, lower, upper, episodes)
 
 
 def _with_given(bounds: np.ndarray, low: Bounds, high: Bounds, observed: Observed) -> np.ndarray:

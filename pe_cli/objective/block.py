@@ -58,7 +58,8 @@ class Block:
         if not self.lam * self.gamma:
             return None
         onward = self.gamma * self.lam * self.ratios[:-1] * ~self.data.ends[:-1]
-        return np.concatenate(([float(self.carry is not None)], onward))
+        decays = np.concatenate(([float(self.carry is not None)], onward))
+        return decays if self.data.inherits is None else decays * self.data.inherits
 
     @cached_property
     def traces(self) -> FeatureMatrix | None:

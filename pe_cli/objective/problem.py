@@ -10,7 +10,7 @@ from pe_cli.data.episodes import Episodes
 from pe_cli.objective.block import Block
 from pe_cli.objective.conditioning import require_bounded_traces, require_resolvable_columns
 from pe_cli.objective.projection import Projection
-from pe_cli.objective.routes import Route, route_for
+from pe_cli.objective.routes import Route, horizon_route, route_for
 from pe_cli.objective.rows import Recipe, RowStore
 from pe_cli.system.errors import InputError
 from pe_cli.system.shortage import Shortages
@@ -31,8 +31,15 @@ class Problem:
         reg: float = 0.0,
         start: np.ndarray | None = None,
         shortages: Shortages | None = None,
+        ridge: float = 0.0,
+        horizon: int | None = None,
     ) -> None:
-        """The states of `episodes` are the features."""
+        """The states of `episodes` are the features.
+
+        A `ridge` is added to the diagonals of A and C, but for the first feature, a constant.
+        That and a `horizon` are only for `lstd`.
+        """
+        self.ridge, self.horizon = ridge, horizon
         self.episodes, self.gamma, self.lam, self.reg = episodes, gamma, lam, reg
         self.n, self.width = episodes.n, episodes.header.width
         if start is not None and len(start) != self.width:
@@ -81,7 +88,9 @@ class Problem:
 
     @cached_property
     def route(self) -> Route:
-        return route_for(self.rows, self.visited, self.reg, self.shortages)
+        if self.horizon:
+            return horizon_route(self.rows, self.visited, self.ridge, self.horizon)
+        return route_for(self.rows, self.visited, self.reg, self.ridge, self.shortages)
 
     @property
     def exact(self) -> "Exact | None":

@@ -26,7 +26,9 @@ class Projection:
     def outside_rows(self, block: Block) -> np.ndarray:
         """The rows whose next state the projection changes."""
         data = block.data
-        rows = np.flatnonzero((data.successors >= data.n) & data.ends & bool(block.gamma))
+        # Within an episode a next state is a later row's own, but a next action need not be.
+        may_leave = data.ends | (data.inherits is not None)
+        rows = np.flatnonzero((data.successors >= data.n) & may_leave & bool(block.gamma))
         states = data.states[data.successors[rows]]
         outside = states.touches(~self.visited)
         if self.span is not None:

@@ -1,15 +1,17 @@
 """Which problems are solved outright, and how."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from pe_cli.objective.assembly import TooLarge, assemble, restrict
+from pe_cli.objective.assembly import Moments, TooLarge, assemble, restrict
 from pe_cli.objective.block import Block
 from pe_cli.objective.exact import DenseExact, Exact
+from pe_cli.objective.horizon import HorizonExact
 from pe_cli.objective.rows import RowStore
+from pe_cli.system.errors import InputError
 from pe_cli.system.machine import free_memory, require_memory
 from pe_cli.system.shortage import Shortages
 from pe_kernels.clock import work_clock
@@ -37,7 +39,33 @@ class Route:
         return exact
 
 
-def route_for(rows: RowStore, visited: np.ndarray, reg: float, shortages: Shortages) -> Route:
+def horizon_route(rows: RowStore, visited: np.ndarray, ridge: float, steps: int) -> Route:
+    def find() -> Exact:
+        from pe_cli.linalg.sparse_factors import CannotFactor
+
+        count = int(visited.sum())
+        if rows.episodes.survey.form.is_dense or (
+            count <= DENSE_LIMIT and rows.sample.widest_row > 1
+        ):
+            require_memory(
+                8.0 * DENSE_MATRICES * count**2, f"Solving {count} features", "Use fewer."
+            )
+            return HorizonExact(*_dense_moments(rows, visited, ridge, _weighted_moments), steps)
+        try:
+            sums = rows.total(partial(_weighted_moments, most_entries=free_memory() / 100))
+            a, c = (restrict(matrix, visited) / rows.n for matrix in (sums.a, sums.c))
+            return HorizonExact(a, sums.b[visited] / rows.n, c, steps)
+        except (TooLarge, CannotFactor):
+            raise InputError(
+                f"`horizon` is out of reach with {count} visited features. Use fewer."
+            ) from None
+
+    return Route(f"{steps} steps of fitted value iteration", find)
+
+
+def route_for(
+    rows: RowStore, visited: np.ndarray, reg: float, ridge: float, shortages: Shortages
+) -> Route:
     count, start = int(visited.sum()), work_clock.now()
     may_be_table = count > LEAST_SPARSE_TABLE and not reg and rows.sample.widest_row == 1
     if may_be_table and (table := _table(rows, visited, shortages)):
@@ -51,13 +79,23 @@ def route_for(rows: RowStore, visited: np.ndarray, reg: float, shortages: Shorta
         and shortages.allow("dense matrices", size < free_memory())
     ):
         return Route()
-    return Route("dense factorisation", partial(_dense, rows, visited, reg))
+    return Route(
+        "dense factorisation", lambda: DenseExact(*_dense_moments(rows, visited, ridge), reg)
+    )
 
 
-def _dense(rows: RowStore, visited: np.ndarray, reg: float) -> Exact:
-    sums = rows.total(partial(assemble, with_c=True), most_rows=rows.trace_block_rows)
+def _dense_moments(
+    rows: RowStore,
+    visited: np.ndarray,
+    ridge: float,
+    work: Callable[[Block], Moments] | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sums = rows.total(work or partial(assemble, with_c=True), most_rows=rows.trace_block_rows)
     a, b, c = (np.divide(total, rows.n, out=total) for total in sums.dense(visited))
-    return DenseExact(a, b, c, reg)
+    penalised = np.arange(1, len(b))
+    for matrix in (a, c) if ridge else ():
+        matrix[penalised, penalised] += ridge
+    return a, b, c
 
 
 def _table(rows: RowStore, visited: np.ndarray, shortages: Shortages) -> Exact | None:
@@ -74,6 +112,15 @@ def _table(rows: RowStore, visited: np.ndarray, shortages: Shortages) -> Exact |
         return TableExact(a, sums.b[visited] / rows.n, c, shortages)
     except (TooLarge, CannotFactor):
         return None
+
+
+def _weighted_moments(block: Block, most_entries: float = np.inf) -> Moments:
+    """With C weighted by the ratios, as A is. A trace of the plain C keeps it regular."""
+    moments = assemble(block, True, most_entries)
+    if block.data.ratios is None:
+        return moments
+    weighted, trace = assemble(replace(block, gamma=0.0), False, most_entries).a, 1e-9 * moments.c
+    return Moments(moments.a + trace, moments.b, weighted + trace, most_entries)
 
 
 def _count_wide_rows(block: Block) -> int:

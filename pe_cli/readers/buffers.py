@@ -109,7 +109,8 @@ def _delimit(layout: Layout, lengths: np.ndarray, rows: int, spool: Spool) -> No
 
 
 def _add_final_rows(layout: Layout, lengths: np.ndarray, spool: Spool) -> None:
-    stops, role = np.add.accumulate(lengths + 1), layout.role
+    stops: np.ndarray = np.cumsum(lengths + 1)
+    role = layout.role
     is_step = np.ones(stops[-1], bool)
     is_step[stops - 1] = False
     steps = np.maximum(np.cumsum(is_step) - 1, 0)
@@ -127,7 +128,7 @@ def _imitation(layout: Layout, root: Group, spool: Spool) -> None:
         raise InputError(f"{root.file}: 'indices', 'terminal' and 'obs' disagree. Save it again.")
     if ("rewards", "") in layout.found:
         terminals = np.zeros(rows, bool)
-        terminals[np.cumsum(lengths) - 1] = flags
+        terminals[np.append(indices.astype(np.int64), rows) - 1] = flags
         layout.found["terminals", ""] = InMemory(root.file, "terminal", terminals)
         _add_final_rows(layout, lengths, spool)
 

@@ -72,7 +72,7 @@ class Decoded(Spooled):
     def _decide(self, cells: list[Any]) -> bool:
         filled = [cell for cell in cells[:: 1 + len(cells) // 2000] if not _is_blank(cell)]
         filled = filled or [cell for cell in cells if not _is_blank(cell)][:2000]
-        shapes = [np.shape(value) for value in map(_parse, filled) if value is not None]
+        shapes = [np.shape(value) for value in map(parse_cell, filled) if value is not None]
         if 2 * len(shapes) > len(filled):
             self.row_shape = max(set(shapes), key=shapes.count)
             commas = [cell for cell in filled if isinstance(cell, str) and "," in cell]
@@ -100,7 +100,7 @@ class Decoded(Spooled):
                 return values
         values, first = np.full((len(cells), *self.row_shape), np.nan), self.rows + self.blank_rows
         for row, cell in enumerate(cells):
-            if (value := _parse(cell)) is not None and np.shape(value) == self.row_shape:
+            if (value := parse_cell(cell)) is not None and np.shape(value) == self.row_shape:
                 values[row] = value
             elif not _is_blank(cell) and len(self.misfits) < MOST_REMEMBERED:
                 self.misfits[first + row] = _text(cell)[:60]
@@ -130,7 +130,7 @@ def _is_blank(cell: Any) -> bool:
     return not isinstance(cell, list | tuple | np.ndarray) and _text(cell).lower() in BLANKS
 
 
-def _parse(cell: Any) -> float | np.ndarray | None:
+def parse_cell(cell: Any) -> float | np.ndarray | None:
     """None if it is neither a number nor a list of them."""
     try:
         if not isinstance(cell, str | bytes):

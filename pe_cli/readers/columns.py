@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -160,6 +161,11 @@ class SideBySide:
         self.width = self.row_entries = sum(part.width for part in parts.values())
         for part in others:
             require_rows(part, (self.rows,), first)
+
+    def places(self) -> dict[str, slice]:
+        """The columns of each part."""
+        edges = pairwise(accumulate((part.width for part in self.parts.values()), initial=0))
+        return {name: slice(*edge) for name, edge in zip(self.parts, edges, strict=True)}
 
     def read(self, start: int, stop: int, needed: np.ndarray | None = None) -> np.ndarray:
         blocks = [part.read(start, stop, needed) for part in self.parts.values()]

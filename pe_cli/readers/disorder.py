@@ -128,7 +128,7 @@ def _smoothest_lag(motion: Motion, rows: np.ndarray, lags: range, ends: np.ndarr
     # Episodes of one length resemble each other too, but their own steps are smooth.
     is_within_episodes = len(ends) > 2 and lags[best] < 0.5 * ends[-1] / len(ends)
     stands_out = scores[best] < margin * min(first, np.median(scores))
-    stands_out &= is_within_episodes or first > 0.7 * np.median(scores)
+    stands_out &= bool(is_within_episodes or first > 0.7 * np.median(scores))
     # States that merely come round again, as on a cycle, differ by nothing at that lag.
     return lags[best] if stands_out and scores[best] > (0 if ids is None else 1) else None
 

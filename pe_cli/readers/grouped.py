@@ -23,10 +23,13 @@ FLAG_ROLES = ("terminals", "timeouts", "dones")
 class Joined(Decoded):
     """One column of all the episodes."""
 
-    def __init__(self, request: "Request", role: str, first: Array, paths: list[str]) -> None:
+    def __init__(
+        self, request: "Request", key: tuple[str, str], first: Array, paths: list[str]
+    ) -> None:
+        role = key[0]
         super().__init__(request.spool, first, as_text=role in ("episode", "env"))
         self.role, self.paths = role, paths
-        self.root = request.key_roots.get(role, request.root)
+        self.root = request.key_roots.get(key[1] if role == "extras" else role, request.root)
         self.rows_last = request.options.row_axis == "last"
         self.name = first.name.partition("/")[2].rpartition("/")[2] or first.name
         self.breaks = np.zeros(1, np.int64)
@@ -43,7 +46,7 @@ class Joined(Decoded):
                 f"{self.file} has no dataset '{self.paths[episode]}'. Store every episode alike."
             )
         if values.ndim < 2 or (
-            self.role.removeprefix("next_") not in (*STATE_ROLES, "actions")
+            self.role.removeprefix("next_") not in (*STATE_ROLES, "actions", "extras")
             and 1 in values.shape[:2]
             and values.size in (steps or values.size, (steps or 0) + 1)
         ):
@@ -78,7 +81,7 @@ def join(layout: Layout, request: "Request", locate: Callable[[Node], list[str] 
     require_small_observations(layout)
     located = {key: paths for key, node in layout.found.items() if (paths := locate(node))}
     columns = {
-        key: Joined(request, key[0], node, located[key])
+        key: Joined(request, key, node, located[key])
         for key, node in layout.found.items()
         if key in located and isinstance(node, Array) and key[0] != "lengths"
     }

@@ -38,7 +38,7 @@ class Request:
         def places(role: str) -> list[Group]:
             root = self.key_roots.get(role, self.root)
             own = group if root is self.root else inside and inside(root)
-            is_absolute = self.options.named_keys()[role].path.startswith("/")
+            is_absolute = (self.options.named_keys() | self.needs.extras)[role].path.startswith("/")
             return [own, root] if isinstance(own, Group) and not is_absolute else [root]
 
         return Roles(group, self.options, self.needs, places)

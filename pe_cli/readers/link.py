@@ -106,5 +106,6 @@ def _link(
         midway,
         log.actions.read(*steps)[select] if log.actions and with_actions else None,
         log.behavior.logs(*steps)[select] if log.behavior and with_actions else None,
-        continues,
+        log.extras.read(*rows_of(False))[select] if log.extras else None,
+        continues=continues,
     )

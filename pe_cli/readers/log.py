@@ -42,6 +42,7 @@ class Log:
         self._number_labels(role, self.states, self.next_states)
         self.actions = self._parts("actions")
         self._number_labels("actions", self.actions)
+        self.extras = self._parts("extras")
         self.behavior, target = self._chances("behavior"), self._chances("target")
         self.ratios: Ratios | Quotient | None = None
         if stored := layout.array("ratios"):
@@ -59,7 +60,12 @@ class Log:
         column = self.actions if role == "actions" else self.states
         if not isinstance(column, SideBySide) or role not in ("actions", self.layout.role):
             return None
-        return space_of(role, column, self.layout.spaces.get(role), self.vocabulary)
+        layout = self.layout
+        space = space_of(role, column, layout.spaces.get(role), self.vocabulary)
+        # A part that is a column of its own has that column's whole name.
+        parts = parts_of(layout.found, role).items()
+        is_nested = any(part and (layout.is_grouped or part != node.name) for part, node in parts)
+        return replace(space, is_nested=is_nested)
 
     def _next_states(self) -> States | None:
         states, role = self.states, self.layout.role

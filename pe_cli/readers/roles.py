@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 from pe_cli.readers.nodes import Array, Group, Node, natural, plain
-from pe_cli.readers.options import ABSENT, ROW_ROLES, STATE_ROLES, ReadOptions
+from pe_cli.readers.options import ABSENT, ROW_ROLES, STATE_ROLES, Key, ReadOptions
 from pe_cli.system.errors import InputError, listed
 
 # Each is known in the singular and the plural, and in any letter case.
@@ -68,7 +68,9 @@ class Needs:
 
     observations: bool = False  # even where the file has features
     actions: bool = False  # with their behaviour probabilities, if the file has them
+    has_policy: bool = False
     states_only: bool = False
+    extras: dict[str, Key] = field(default_factory=dict)  # other columns to carry along, by name
     # What a model was trained on: the parts of an observation, and the paths of some roles.
     parts: tuple[str, ...] | None = None
     paths: dict[str, str] = field(default_factory=dict)
@@ -105,12 +107,15 @@ class Roles:
         chosen = {role: states, "rewards": self._parts("rewards")}
         if not chosen["rewards"] and not self.needs.states_only:
             raise self._missing("rewards")
-        if not self.needs.states_only:
+        if self.needs.states_only:
+            chosen["actions"] = self._parts("actions") if self.needs.actions else {}
+        else:
             chosen[f"next_{role}"] = self._next_states(role, states)
             others = [each for each in NAMES if each not in (*chosen, *STATE_ROLES)]
             chosen |= {each: self._parts(each) for each in others}
             self._leave_out_unused(chosen)
             chosen |= self._suspects(chosen)
+            chosen["extras"] = {name: self._extra(name) for name in self.needs.extras}
         found = {
             (role, part): node for role, parts in chosen.items() for part, node in parts.items()
         }
@@ -122,7 +127,7 @@ class Roles:
     def _states(self) -> tuple[str, Parts]:
         options, needs = self.options, self.needs
         wants_observations = needs.observations or bool(options.obs_keys)
-        if needs.parts is not None and self._parts("observations"):
+        if (needs.parts is not None or needs.has_policy) and self._parts("observations"):
             wants_observations = True
         roles = [*(role for role in STATE_ROLES if self.keyed.get(role)), *STATE_ROLES]
         for role in ["observations"] if wants_observations else roles:
@@ -249,10 +254,19 @@ class Roles:
         group = places[0]
         raise InputError(f"{group.file}: `key` {role}: no {group.noun} '{path}'. {group.listing()}")
 
+    def _extra(self, name: str) -> Node:
+        path, places = self.needs.extras[name].path, self.places(name)
+        for node in filter(None, (place.find(path) for place in places)):
+            return node
+        raise InputError(f"{places[0].file} has no dataset '{path}'. {places[0].listing()}")
+
     def _leave_out_unused(self, chosen: dict[str, Parts]) -> None:
         has_target = not chosen["ratios"] and any(
             chosen[r] for r in chosen if r.startswith("target")
         )
+        if self.needs.has_policy:  # which takes the place of any that the file has
+            for role in ("ratios", "target_probs", "target_log_probs"):
+                del chosen[role]
         if not self.needs.actions and not has_target:
             for role in ("actions", *BEHAVIOR_ROLES):
                 del chosen[role]

@@ -65,7 +65,7 @@ class Source:
             # Weights for the file's own features say nothing about features that pe builds.
             is_replaced = layout.role == "observations" and layout.has_features
             start = None if is_replaced else _node(request, "initial_theta")
-            stored_map = None if layout.role == "observations" else request.root.find("feature_map")
+            stored_map = request.root.find("feature_map") if layout.has_features else None
             roles = dict.fromkeys(role for role, _ in layout.found if not role.startswith("maybe"))
             header = Header(
                 layout.name,
@@ -77,6 +77,7 @@ class Source:
                 None if start is None else read_vector(start),
                 _reference(request, log, optional=is_replaced),
                 log.ratios is not None,
+                log.extras.places() if log.extras else {},
                 {
                     role: [node.name for node in parts_of(layout.found, role).values()]
                     for role in roles
@@ -100,8 +101,8 @@ class Source:
             group = request.root.find("feature_map")
             return load_map(group) if isinstance(group, Group) else None
 
-    def states(self, row_entries: float) -> Iterator[tuple[Log, FeatureMatrix]]:
-        """Of each step as stored, or each state if there are no rewards."""
+    def states(self, row_entries: float) -> Iterator[tuple[Log, FeatureMatrix, np.ndarray | None]]:
+        """Of each step as stored, or each state if there are no rewards, with any actions."""
         with self._open() as log:
             size = rows_per_chunk(max(log.states.row_entries, row_entries), self.options.chunk_rows)
             finals = log.layout.finals
@@ -110,10 +111,9 @@ class Source:
             for start in range(0, log.rows, size):
                 rows = np.arange(start, min(start + size, log.rows))
                 is_step = ~np.isin(rows, finals)
-                yield (
-                    log,
-                    log.states.states(start, start + len(rows), is_step)[np.flatnonzero(is_step)],
-                )
+                own = start, start + len(rows), is_step
+                states = log.states.states(*own)[np.flatnonzero(is_step)]
+                yield log, states, log.actions.read(*own)[is_step] if log.actions else None
 
     @contextmanager
     def _open(self) -> Iterator[Log]:
@@ -134,7 +134,8 @@ class Source:
                 if is_file
                 else group_of(self.data, "data")
             )
-            files = {role: key.file for role, key in self.options.named_keys().items() if key.file}
+            keys = self.options.named_keys() | self.needs.extras
+            files = {role: key.file for role, key in keys.items() if key.file}
             others = {
                 path: stack.enter_context(open_container(path, self.spool))
                 for path in set(files.values())

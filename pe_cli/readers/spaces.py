@@ -30,7 +30,12 @@ def space_of(
         for index in range(width):
             own = bounds[index] if len(bounds) == width else ()
             dimensions.append(Dimension(f"{name}[{index}]" if width > 1 else name, *own))
-    return Space({part: matrix.row_shape for part, matrix in column.parts.items()}, dimensions)
+    parts = column.parts.items()
+    return Space(
+        {part: matrix.row_shape for part, matrix in parts},
+        dimensions,
+        {part: matrix.array.dtype.newbyteorder("=").name for part, matrix in parts},
+    )
 
 
 def _bounds(space: dict[str, Any], path: str) -> dict[str, list[tuple[float, float, bool]]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
 from pe_cli.features.spec import KINDS
 from pe_cli.readers.nodes import Array, Group
@@ -19,7 +20,32 @@ OWN_FIELDS: dict[str, dict[str, str]] = {
     "poly": {"degrees": "degrees"},
     "fourier": {"frequencies": "frequencies"},
     "rbf": {"centers": "centers", "sigma": "sigma"},
+    "kernel": {
+        "input_center": "input_center",
+        "input_gain": "input_gain",
+        "input_levels": "input_levels",
+        "metric": "metric",
+        "centers": "centers",
+        "length": "length",
+        "whitening": "whitening",
+        "has_trend": "has_trend",
+    },
 }
+CODING_FIELDS = {
+    "leads": "leads",
+    "codes": "codes",
+    "center": "center",
+    "gain": "gain",
+    "factors": "factors",
+}
+
+
+def coding_fields(coding: ActionCoding) -> dict[str, np.ndarray]:
+    return {name: getattr(coding, own) for name, own in CODING_FIELDS.items()}
+
+
+def coding_from(stored: dict[str, Any]) -> ActionCoding:
+    return ActionCoding(**{own: stored[name] for name, own in CODING_FIELDS.items()})
 
 
 def map_fields(feature_map: FeatureMap) -> dict[str, Any]:

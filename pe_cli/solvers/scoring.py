@@ -55,7 +55,11 @@ class Scorer:
 
         # True values hold for the file's own discount alone.
         header = problem.episodes.header
-        self.reference = header.reference if header.gammas in ((), (problem.gamma,)) else None
+        self.reference = (
+            header.reference
+            if header.gammas in ((), (problem.gamma,)) and not problem.horizon
+            else None
+        )
         if self.reference:
             self.known_states = self.reference.states.algebra()[:, problem.columns]
             self.cost += self.known_states.size

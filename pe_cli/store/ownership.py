@@ -8,9 +8,19 @@ from pe_cli.system.errors import InputError
 from pe_cli.system.files import starts_with
 
 FIGURE_MARK = "pe, the policy evaluator"
-TABLE_HEADS = (b"epoch,steps,passes,seconds,objective,gap,residual,rmse", b"run,status,algo,seed,")
+TABLE_HEADS = (
+    b"epoch,steps,passes,seconds,objective,gap,residual,rmse",
+    b"run,status,algo,seed,",
+    b"rank,name,status,value,low,high,gain,",
+    b"iteration,candidate,changed,",
+)
 # A JSON file of ours has one of these sets of keys, and starts with the first of them.
-JSON_KEYS = (("status", "identity"), ("cells", "tune_by"), ("message", "code"))
+JSON_KEYS = (
+    ("status", "identity"),
+    ("cells", "tune_by"),
+    ("message", "code"),
+    ("policies", "question"),
+)
 HDF5_MEMBERS = (("theta", "seen"), ("state",))
 
 

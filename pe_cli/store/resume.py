@@ -17,6 +17,8 @@ IDENTITY: dict[str, Any] = {
     "holdout": None,
     "seed": 0,
     "gamma": None,
+    "horizon": None,
+    "policy": None,
     "algo": None,
     "step": None,
     "dual_step": None,
@@ -34,7 +36,11 @@ IDENTITY: dict[str, Any] = {
     "init": None,
 }
 # These are stored as checksums.
-DESCRIPTIONS = {"data": "different data", "init": "different starting weights"}
+DESCRIPTIONS = {
+    "data": "different data",
+    "init": "different starting weights",
+    "policy": "a different policy",
+}
 
 
 def require_same(folder: Path, stored: dict[str, Any], identity: dict[str, Any]) -> None:

@@ -1,18 +1,21 @@
 """weights.h5: a model."""
 
 import json
+import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pe_cli.estimators.model import Model, Reading
+from pe_cli.data.actions import ActionSet
+from pe_cli.estimators.model import ActionModel, Model, Reading
 from pe_cli.features.base import FeatureMap
 from pe_cli.readers.columns import Vector
 from pe_cli.readers.hdf5 import atomic_hdf5, open_hdf5, require_format
 from pe_cli.readers.nodes import Group
 from pe_cli.readers.source import read_vector
-from pe_cli.readers.stored_maps import load_map, save_map
+from pe_cli.readers.stored_maps import coding_fields, coding_from, load_map, save_map
 from pe_cli.store.folder import LAST_ITERATE, WEIGHTS
 from pe_cli.system.errors import InputError
 
@@ -25,6 +28,11 @@ def write_model(path: Path, model: Model) -> None:
         file["reading"] = json.dumps(
             {"keys": reading.keys, "parts": reading.parts, "vocabulary": reading.vocabulary}
         )
+        file["limits"] = model.limits
+        if model.picture:
+            file.create_group("fit").update(model.picture)
+        if acting := model.acting:
+            _write_acting(file.create_group("actions"), acting)
         if model.w is not None:
             file["w"] = model.w
         if model.feature_map:
@@ -47,9 +55,17 @@ def read_model(run: Path) -> Model:
         theta, feature_map, w = _theta(root), _feature_map(root), root.find("w")
         status, reads_observations = map(root.attribute, ("status", "reads_observations"))
         try:
-            if {Vector(seen).rows, feature_map.width if feature_map else len(theta)} != {
-                len(theta)
-            }:
+            acting = (
+                _read_acting(group) if isinstance(group := root.find("actions"), Group) else None
+            )
+            widths = {
+                len(acting.state_theta if acting else theta),
+                *([feature_map.width] if feature_map else []),
+            }
+            if len(widths) > 1 or {
+                Vector(seen).rows,
+                acting.coding.width if acting else len(theta),
+            } != {len(theta)}:
                 raise ValueError("its arrays differ in length")
             if (
                 status is None
@@ -57,7 +73,8 @@ def read_model(run: Path) -> Model:
                 or (reads_observations and not feature_map)
             ):
                 raise ValueError("part of it is missing")
-            reading = _reading(root, feature_map)
+            reading, stored = _reading(root, feature_map), root.values_at("limits")
+            least, most = (-math.inf, math.inf) if stored is None else stored.tolist()
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it, or run it again.") from None
         mask = read_vector(seen) != 0
@@ -69,6 +86,9 @@ def read_model(run: Path) -> Model:
             bool(reads_observations),
             status,
             reading,
+            (least, most),
+            acting,
+            _picture(group) if isinstance(group := root.find("fit"), Group) else None,
         )
 
 
@@ -76,6 +96,35 @@ def read_start(path: Path) -> tuple[np.ndarray, FeatureMap | None]:
     """The dataset `theta` of any HDF5 file, or of a run's folder, and the map that it is for."""
     with open_hdf5(weights_file(path)) as root:
         return _theta(root), _feature_map(root)
+
+
+def _write_acting(group: Any, acting: ActionModel) -> None:
+    actions = acting.actions
+    group.update(
+        coding_fields(acting.coding),
+        low=actions.low,
+        high=actions.high,
+        labels=json.dumps(actions.labels),
+    )
+    group.update(state_theta=acting.state_theta, state_seen=acting.state_seen)
+    if actions.values is not None:
+        group["values"] = actions.values
+
+
+def _read_acting(group: Group) -> ActionModel:
+    stored: dict[str, Any] = {name: group.values_at(name) for name in group.names()}
+    actions = ActionSet(
+        stored.get("values"),
+        tuple(json.loads(stored["labels"].item())),
+        stored["low"],
+        stored["high"],
+    )
+    return ActionModel(actions, coding_from(stored), stored["state_theta"], stored["state_seen"])
+
+
+def _picture(group: Group) -> dict[str, Any]:
+    stored: dict[str, Any] = {name: group.values_at(name) for name in group.names()}
+    return stored | {"against": stored["against"].item().decode()}
 
 
 def _theta(root: Group) -> np.ndarray:

@@ -4,6 +4,9 @@ A message names a parameter in backticks, as Python spells it: `gamma`, or `algo
 command line shows those as its flags.
 """
 
+# Set on an exception that a policy's own code raised, to the policy's name.
+RAISED_BY = "raised_by_policy"
+
 
 class PeError(Exception):
     """A failure that is not the input's fault, such as a lost worker."""

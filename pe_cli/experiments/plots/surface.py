@@ -29,9 +29,8 @@ def draw_surface(run: Path, drawing: Drawing) -> None:
     rows = []
     for height in up:
         states = np.column_stack([across, np.full(POINTS, height)])
-        rows.append(
-            np.ma.masked_array(*model.values(Dense(states.round() if margin else states), True))
-        )
+        found = model.predict(Dense(states.round() if margin else states), True)
+        rows.append(np.ma.masked_array(found.values, found.unseen))
 
     with new_figure(drawing, 6, 4.5) as figure:
         axes = figure.subplots()

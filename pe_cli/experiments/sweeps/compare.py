@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from pe_cli.api.settings import RunSettings
+from pe_cli.estimators.report import aligned
 from pe_cli.experiments.plots import Drawing
 from pe_cli.experiments.sweeps.cell import exit_code
 from pe_cli.experiments.sweeps.plan import Cell, Plan, share_flags
-from pe_cli.experiments.sweeps.results import Result, aligned, write_manifest
+from pe_cli.experiments.sweeps.results import Result, write_manifest
 from pe_cli.experiments.sweeps.sweep import require_claimable, tabulate, worst
 from pe_cli.store.folder import MANIFEST, RunFolder
 from pe_cli.system import signals

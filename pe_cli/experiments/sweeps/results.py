@@ -15,10 +15,9 @@ from pe_cli.experiments.sweeps.plan import GENERATE, Plan
 from pe_cli.store.folder import ERROR, LOG, MANIFEST, SUMMARY, read_summary
 from pe_cli.store.json_files import read_json, write_json
 from pe_cli.store.resume import DESCRIPTIONS, IDENTITY
+from pe_cli.store.tables import TABLE, write_csv
 from pe_cli.system.errors import InputError
-from pe_cli.system.files import atomic_path
 
-TABLE = "results.csv"
 SEEDS = ("seed", f"{GENERATE}seed")
 FIGURES = (
     "n",
@@ -131,33 +130,17 @@ def write_table(out: Path, results: list[Result], is_tuned: bool) -> None:
     )
     # `epochs` is both a flag and a figure.
     headings = [heading(name) + "-asked" * (name in FIGURES) for name in names]
-    with (
-        atomic_path(out / TABLE) as scratch,
-        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        writer = csv.writer(file, lineterminator="\n")
-        extras = ["value", "low", "high", "holdout_rmse", *["best"] * is_tuned, "message"]
-        writer.writerow(["run", "status", *headings, *FIGURES, *extras])
-        for result in results:
-            summary = result.summary
-            value, held = summary.get("value", {}), summary.get("holdout") or {}
-            row = [str(result.folder.relative_to(out)), result.status, *map(result.value, names)]
-            row += [*map(summary.get, FIGURES), *map(value.get, ("estimate", "low", "high"))]
-            row += [held.get("return_rmse"), *[int(result.is_best)] * is_tuned, summary["message"]]
-            writer.writerow(map(_cell, row))
-
-
-def aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. A leading quote keeps it text."""
-    if isinstance(value, list):
-        value = ",".join(map(str, value))
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
-    return f"'{value}" if is_formula else value
+    extras = ["value", "low", "high", "holdout_rmse", *["best"] * is_tuned, "message"]
+    rows: list[list[Any]] = [["run", "status", *headings, *FIGURES, *extras]]
+    for result in results:
+        summary = result.summary
+        value, held = summary.get("value", {}), summary.get("holdout") or {}
+        row = [str(result.folder.relative_to(out)), result.status, *map(result.value, names)]
+        row += [*map(summary.get, FIGURES), *map(value.get, ("estimate", "low", "high"))]
+        rows.append(
+            [*row, held.get("return_rmse"), *[int(result.is_best)] * is_tuned, summary["message"]]
+        )
+    write_csv(out / TABLE, rows)
 
 
 def _read_cell(folder: Path, flags: dict[str, Any]) -> Result:

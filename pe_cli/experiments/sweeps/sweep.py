@@ -14,7 +14,6 @@ from pe_cli.experiments.sweeps.cell import Ending, Job
 from pe_cli.experiments.sweeps.executors import on_cluster, on_processes
 from pe_cli.experiments.sweeps.plan import Plan
 from pe_cli.experiments.sweeps.results import (
-    TABLE,
     Result,
     read_manifest,
     read_results,
@@ -23,6 +22,7 @@ from pe_cli.experiments.sweeps.results import (
 )
 from pe_cli.store.folder import MANIFEST, SUMMARY, locked
 from pe_cli.store.ownership import is_ours, require_ours
+from pe_cli.store.tables import TABLE
 from pe_cli.system import signals
 from pe_cli.system.errors import InputError
 from pe_cli.system.machine import usable_cpus

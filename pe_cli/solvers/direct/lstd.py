@@ -56,6 +56,7 @@ class DirectLstd(Solver):
     def resolved(self) -> dict[str, Any]:
         why = "are few enough to solve for directly" if self.exact.span else "never overlap"
         reason = f"{self.problem.visited.sum()} visited features {why}"
+        reason = "there is a horizon" if self.problem.horizon else reason
         return {"route": self.problem.route.name, "reason": reason}
 
     @property

@@ -1,0 +1,63 @@
+"""Estimates that reweigh the logged episodes, and so rest on no model's being right."""
+
+import numpy as np
+
+from pe_cli.estimators.estimate import Estimate
+from pe_cli.estimators.question import Question
+from pe_cli.estimators.sample import Sample
+
+
+class Reweighting:
+    """Per-decision weights, normalised at each age. An episode that has ended keeps its last."""
+
+    def __init__(self, sample: Sample, question: Question, ratios: np.ndarray) -> None:
+        data, ages = sample.data, sample.ages
+        self.sample, self.episode = sample, np.cumsum(data.firsts) - 1
+        firsts, self.lasts = np.flatnonzero(data.firsts), np.flatnonzero(data.ends)
+        logs = np.cumsum(np.log(np.maximum(ratios, 1e-300)))
+        logs -= np.append(0, logs)[firsts][self.episode]
+        raw = np.exp(np.minimum(logs, 300)) * data.starts[firsts][self.episode]
+        raw[raw < 1e-200] = 0
+        ended = data.terminals[self.lasts]
+        self.stops = ages[self.lasts] + 1
+        size = ages.max() + 1
+        totals = (
+            np.bincount(ages, raw)
+            + np.bincount(self.stops, raw[self.lasts] * ended, size + 1)[:size].cumsum()
+        )
+        self.totals = np.where(totals > 0, totals, np.inf)
+        self.weights, self.kept = raw / self.totals[ages], raw[self.lasts] * ended
+        self.discounts = question.gamma ** np.arange(size) * (
+            np.arange(size) < (question.horizon or size)
+        )
+
+        # The effective number of episodes at each age, averaged over where the value comes from.
+        squares = (
+            np.bincount(ages, raw**2)
+            + np.bincount(self.stops, self.kept**2, size + 1)[:size].cumsum()
+        )
+        thinness = np.where(totals > 0, squares / self.totals**2, 1)
+        alive = np.bincount(ages, self.weights)
+        reach = np.minimum.accumulate(np.where(totals > 0, alive, 1))
+        mass = self.discounts * reach
+        self.effective_episodes = float(mass.sum() / (mass @ thinness))
+        is_open = size < (question.horizon or np.inf)
+        self.open_share = float(
+            is_open * question.gamma * mass[-1] * (~ended @ self.weights[self.lasts] > 0)
+        )
+
+    def estimate(
+        self, method: str, terms: np.ndarray, start_values: np.ndarray | None = None
+    ) -> Estimate:
+        """Of the discounted sum of `terms`, after the start states' values if those are given."""
+        sample, ages = self.sample, self.sample.ages
+        means = np.bincount(ages, self.weights * terms)
+        shares = np.bincount(
+            self.episode, self.discounts[ages] * self.weights * (terms - means[ages])
+        )
+        later = np.append(np.cumsum((self.discounts * means / self.totals)[::-1])[::-1], 0)
+        shares -= self.kept * later[self.stops]
+        value = float(self.discounts @ means)
+        if start_values is not None:
+            value, shares = value + start_values.mean(), shares + sample.start_shares(start_values)
+        return Estimate.of(method, value, shares)

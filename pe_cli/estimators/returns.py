@@ -1,0 +1,123 @@
+"""The logged returns of all episodes, and where those that were cut off leave the sum open."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pe_cli.data.episodes import Episodes
+from pe_cli.data.matrices import FeatureMatrix, stack
+from pe_cli.estimators.question import Question
+
+# Later rewards are left out of the sums by age.
+NEGLIGIBLE_DISCOUNT, OLDEST = 1e-9, 1 << 20
+MOST_CUT_STATES = 2000
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Of the episodes whose start was logged."""
+
+    question: Question
+    episodes: np.ndarray  # their numbers
+    totals: np.ndarray
+    lengths: np.ndarray
+    terminated: np.ndarray
+    by_age: np.ndarray  # the sum of the rewards at each age
+    cut: np.ndarray  # the places of some of those that were cut off
+    cut_states: FeatureMatrix  # the states that those were cut off in
+
+    @classmethod
+    def of(cls, episodes: Episodes, question: Question) -> Self:
+        gamma, survey = question.gamma, episodes.survey
+        fading = math.log(NEGLIGIBLE_DISCOUNT) / math.log(gamma) if 0 < gamma < 1 else math.inf
+        reach = int(
+            min(
+                question.horizon or math.inf,
+                survey.longest_episode,
+                fading + 1 if gamma else 1,
+                OLDEST,
+            )
+        )
+        discounts, by_age = np.append(gamma ** np.arange(reach), 0.0), np.zeros(reach + 1)
+        totals, lengths = np.zeros(episodes.count), np.zeros(episodes.count, np.int64)
+        terminated, started = np.zeros((2, episodes.count), bool)
+        stride, cuts, states, last = 1 + survey.truncated // MOST_CUT_STATES, [], [], -1
+        for chunk in episodes.chunks():
+            heads = np.union1d(0, np.flatnonzero(chunk.firsts))
+            sizes = np.diff(heads, append=chunk.n)
+            own = last + (not chunk.continues) + np.arange(len(heads))
+            ages = np.arange(chunk.n) - np.repeat(heads - lengths[own], sizes)
+            np.minimum(ages, reach, out=ages)
+            started[own] |= chunk.starts[heads]
+            rewards = (
+                chunk.rewards
+                if started[own].all()
+                else chunk.rewards * np.repeat(started[own], sizes)
+            )
+            totals[own] += np.add.reduceat(rewards * discounts[ages], heads)
+            by_age[: ages.max() + 1] += np.bincount(ages, rewards)
+            lengths[own] += sizes
+            tails, last = heads + sizes - 1, own[-1]
+            terminated[own] = chunk.terminals[tails]
+            is_cut = chunk.ends[tails] & ~chunk.terminals[tails] & started[own]
+            is_cut &= (np.cumsum(is_cut) - 1) % stride == 0
+            cuts.append(own[is_cut])
+            states.append(chunk.states[chunk.successors[tails[is_cut]]])
+        kept = np.flatnonzero(started)
+        places = np.searchsorted(kept, np.concatenate(cuts))
+        return cls(
+            question,
+            kept,
+            totals[kept],
+            lengths[kept],
+            terminated[kept],
+            by_age[:reach],
+            places,
+            stack(states),
+        )
+
+    @property
+    def open_weights(self) -> np.ndarray:
+        """The discount on whatever each episode would have gone on to earn."""
+        is_open = ~self.terminated & (self.lengths < (self.question.horizon or math.inf))
+        return is_open * self.question.gamma ** self.lengths.astype(float)
+
+    def reward_trend(self) -> float:
+        """How much the mean reward changed over the later half of the ages."""
+        ages = np.bincount(np.minimum(self.lengths, len(self.by_age)))
+        alive = np.cumsum(ages[::-1])[::-1][1:]
+        quarters = np.array_split(np.arange(len(alive)), 4)
+        earlier, later = (
+            self.by_age[own].sum() / max(alive[own].sum(), 1) for own in quarters[1::2]
+        )
+        return float(later - earlier)
+
+    def tails_by_age(self) -> np.ndarray:
+        """For each episode that was cut off, what others earned from that age on. Past the oldest
+        age, the last rewards and the last chance of ending are taken to go on."""
+        gamma, horizon, reach = self.question.gamma, self.question.horizon, len(self.by_age)
+        ages = np.minimum(self.lengths, reach + 1)
+        alive = np.cumsum(np.bincount(ages, minlength=reach + 2)[::-1])[::-1][1:-1]
+        endings = np.bincount(ages[self.terminated], minlength=reach + 2)[1:-1]
+        oldest = int(np.count_nonzero(alive))
+        # The last quarter of the ages, and more if that has few rows.
+        rows_after = np.cumsum(alive[::-1])[::-1]
+        late = slice(
+            min(3 * oldest // 4, np.count_nonzero(rows_after >= rows_after[0] / 8) - 1), oldest
+        )
+        rate, onward = (
+            self.by_age[late].sum() / alive[late].sum(),
+            gamma * (1 - endings[late].sum() / alive[late].sum()),
+        )
+        left = horizon - oldest if horizon else math.inf
+        values = np.empty(oldest + 1)
+        values[-1] = rate and rate * Question(onward).span(left)
+        means, goes_on = (
+            self.by_age[:oldest] / alive[:oldest],
+            gamma * (1 - endings[:oldest] / alive[:oldest]),
+        )
+        for age in range(oldest - 1, -1, -1):
+            values[age] = means[age] + (goes_on[age] and goes_on[age] * values[age + 1])
+        return np.where(self.open_weights > 0, values[np.minimum(self.lengths, oldest)], 0)
