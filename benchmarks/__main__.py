@@ -9,12 +9,14 @@ import click
 
 from pe_cli.main import BLAS_THREAD_VARIABLES
 
-SPEED = ("steps", "ilstd", "assembly", "commands", "large", "growth")
-ACCURACY = ("tuning", "one_pass", "coverage")
+SPEED = ("steps", "ilstd", "assembly", "commands", "large", "growth", "release")
+SOLVERS = ("tuning", "one_pass")
+ACCURACY = ("values", "targets", "coverage")
+GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice([*SPEED, *ACCURACY, "speed", "accuracy"]))
+@click.argument("sections", nargs=-1, type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, *GROUPS]))
 @click.option(
     "--folder", type=Path, help="Keep the generated data, about 5 GB, here for next time."
 )
@@ -25,8 +27,7 @@ def main(sections: tuple[str, ...], folder: Path | None) -> None:
     gc.set_threshold(100_000)  # as the pe command does
     from benchmarks.harness import Bench
 
-    groups = {"speed": SPEED, "accuracy": ACCURACY}
-    names = [name for section in sections or ("speed",) for name in groups.get(section, [section])]
+    names = [name for section in sections or ("speed",) for name in GROUPS.get(section, [section])]
     click.echo(f"{platform.machine()}, {os.cpu_count()} CPUs, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(folder or Path(scratch), Path(scratch))

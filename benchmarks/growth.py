@@ -10,17 +10,16 @@ from pe_cli.system.machine import format_bytes
 
 
 def measure(bench: Bench) -> None:
-    heading("work", "time", "peak memory", "target")
+    heading("work", "time", "peak memory")
     costs = []
-    for n, target in ((1e6, ""), (1e7, "< 2 GB")):
+    for n in (1e6, 1e7):
         done = bench.command(bench.car(n, 1e6), "--algo", "saga", "--epochs", 5, "--threads", 1)
         costs.append((done.summary["solve_seconds"] / done.summary["passes"], done.peak_bytes))
         size = f"`saga`, n = {n:.0e}, d = 1e6".replace("e+0", "e")
-        row(size, f"{duration(costs[-1][0])} a pass", format_bytes(done.peak_bytes), target)
+        row(size, f"{duration(costs[-1][0])} a pass", format_bytes(done.peak_bytes))
     row(
         "from the first to the second",
         *(f"{b / a:.1f}×" for a, b in zip(*costs, strict=True)),
-        "≤ 12×",
     )
 
     path = bench.car(2e7, 1e4)
@@ -30,22 +29,15 @@ def measure(bench: Bench) -> None:
         "streamed `lstd`, n = 2e7, d = 1e4",
         duration(streamed.seconds),
         format_bytes(streamed.peak_bytes),
-        "< 1 GB",
     )
     whole = bench.command(path, "--algo", "lstd", "--chunk-rows", 20_000_000)
     difference = np.abs(theta - bench.theta()).max() / np.abs(theta).max()
-    row("the same in one chunk", duration(whole.seconds), format_bytes(whole.peak_bytes), "")
-    done = bench.command(_locomotion(bench), "--gamma", 0.99)
-    row(
-        "D4RL shape, n = 1e6, 17 dimensions",
-        duration(done.seconds),
-        format_bytes(done.peak_bytes),
-        "< 2 GB",
-    )
+    row("the same in one chunk", duration(whole.seconds), format_bytes(whole.peak_bytes))
+
     print(f"\nThe streamed weights differ from those of one chunk by {difference:.0e}, relatively.")
 
 
-def _locomotion(bench: Bench) -> Path:
+def locomotion(bench: Bench) -> Path:
     """A thousand episodes of a noisy linear system, stored as D4RL stores HalfCheetah."""
     rng, states = np.random.default_rng(0), np.empty((1001, 1000, 17), np.float32)
     rotation = 0.95 * np.linalg.qr(rng.normal(size=(17, 17)))[0]

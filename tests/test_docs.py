@@ -44,11 +44,28 @@ def test_file_format():
 def test_your_data(minari):
     shutil.copytree(minari / "cartpole-v0", "cartpole-v0")
     shutil.copy(SAMPLES / "robomimic_done2.hdf5", "demos.hdf5")
+    shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")
+    output = shell("".join(blocks("your-data.md", "sh")))
+    assert output.count("\nvalue: ") == 4
+    assert len(read_csv("values.csv")) == 330
+
+
+def test_values():
+    assert "over 50 steps" in shell(*blocks("values.md", "sh"))
+    assert Path("fit.png").stat().st_size > 5000
+
+
+def test_policies():
     with h5py.File(shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")) as file:
         write("target.h5", {"log_probs": file["infos/action_log_probs"][()] - 0.001})
-    output = shell("".join(blocks("your-data.md", "sh")))
-    assert (output.count("95% interval"), output.count("effective sample size")) == (5, 1)
-    assert len(read_csv("values.csv")) == 330
+    output = shell("".join(blocks("policies.md", "sh")))
+    assert "balance, beyond doubt" in output
+    assert "effective sample size" in output
+
+
+def test_python(capsys):
+    exec("".join(blocks("python.md", "python")), {})
+    assert "surely beats" in capsys.readouterr().out
 
 
 def test_command_line():

@@ -26,8 +26,9 @@ def inspect(data: Any, settings: RunSettings) -> dict[str, Any]:
         if stored.header.observations:
             feature_map = spec.fit(stored, settings.low, settings.high)
             features = feature_map.encode(stored)
-        is_chosen = features is not stored and not settings.features
-        description = describe(stored, features, feature_map, is_chosen)
+        is_example = features is not stored and not settings.features
+        description = describe(stored, features, feature_map, is_example)
+        description["features"] |= {"chosen": False, "example": is_example}
     if settings.gamma is not None or stored.header.gammas:
         description["gamma"] = stored.discount(settings.gamma)
     return description | {"warnings": description["warnings"] + warnings}

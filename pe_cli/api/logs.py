@@ -31,14 +31,13 @@ class Logs:
         data: Any,
         settings: RunSettings,
         policies: dict[str | None, Any],
-        with_actions: bool = False,
     ) -> Self:
         """`policies` has their specs, by name if they have one."""
         if settings.features:
             Spec.parse(settings.features)
-        sources = [_source(spec, name) for name, spec in policies.items()]
+        sources = [policy_source(spec, name) for name, spec in policies.items()]
         extras = {name: key for source in sources for name, key in source.columns.items()}
-        with_actions |= bool(sources)
+        with_actions = bool(sources)
         needs = Needs(
             settings.needs_observations, with_actions, has_policy=with_actions, extras=extras
         )
@@ -70,7 +69,3 @@ class Logs:
             stored_map,
             [source.bind(header, ActionSet.of(episodes)) for source in self.sources],
         )
-
-
-def _source(spec: Any, name: str | None) -> PolicySource:
-    return policy_source(spec, name)

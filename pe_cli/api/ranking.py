@@ -190,9 +190,7 @@ def _fitted(
     if not outcome.status.is_success:
         raise InputError(f"The fit for {policy.name} ended as {outcome.status}: {outcome.reason}")
     start, variance = start_features(setup.training, design, problem.expand(outcome.theta))
-    return Fitted(
-        problem, outcome.theta, outcome.w, driver.solver.system, start[problem.columns], variance
-    )
+    return Fitted(problem, outcome.theta, driver.solver.system, start[problem.columns], variance)
 
 
 def _rows(answers: dict[str, Answer], assessor: Assessor) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
@@ -185,7 +186,10 @@ def _provenance(
     identity: dict[str, Any],
     caller: Caller,
 ) -> dict[str, Any]:
-    packages = {package: version(package) for package in ("numba", "numpy", "scipy", "h5py")}
+    packages = {
+        name: getattr(sys.modules.get(name), "__version__", None) or version(name)
+        for name in ("numba", "numpy", "scipy", "h5py")
+    }
     return {
         "message": caller.wording(summary["message"]),
         "warnings": list(map(caller.wording, summary["warnings"])),

@@ -104,7 +104,7 @@ class Assessor:
         more = "Longer episodes would help, or a `horizon` that they cover."
         if self.study.is_off_policy:
             more = "Logs from a policy more like it, or from one that explores more, would help."
-        if answer.doubt or math.isinf(answer.lead.margin):
+        if answer.doubt or answer.is_observed or math.isinf(answer.lead.margin):
             return answer
         if answer.unsupported > MOST_UNSUPPORTED:
             doubt = (

@@ -70,9 +70,7 @@ def conclude(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> 
             setup.actions, design.coding, *state_values(episodes, design, design.coding, theta)
         )
         start, variance = start_features(episodes, design, theta)
-    fitted = Fitted(
-        problem, outcome.theta, outcome.w, driver.solver.system, start[problem.columns], variance
-    )
+    fitted = Fitted(problem, outcome.theta, driver.solver.system, start[problem.columns], variance)
     record["value"]["estimate"] = record["model_value"] = fitted.value
     record["projected_rows"] = _projected_rows(fitted)
     pairs = None
@@ -88,7 +86,7 @@ def conclude(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> 
         record["mean_return"] = _mean_return(assessor.returns, len(setup.training.parts))
     if not is_solved and (not design.choice or outcome.status is Status.NOT_CONVERGED):
         return ending
-    answer = _answer(setup, design, assessor, fitted if is_solved and not design.reg else None)
+    answer = _answer(setup, design, assessor, fitted if is_solved else None)
     if not design.choice:
         answer = beside_a_fixed_model(answer, fitted.value, setup, ending.warnings)
     elif _is_plain_table(setup, design) and is_solved and not record["projected_rows"]:

@@ -136,6 +136,7 @@ def lines(description: dict[str, Any]) -> dict[str, str]:
     features, rewards, ratios = (description[key] for key in ("features", "rewards", "ratios"))
     origin = f" from {features['map']}" if features["map"] else ""
     origin += " (chosen for these observations)" * features["chosen"]
+    origin += " (the classic map; a run chooses its own)" * features.get("example", False)
     dropped = description.get("dropped_by_reason", {})
     roles = description.get("columns", {})
     text = {

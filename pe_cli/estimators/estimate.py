@@ -9,6 +9,10 @@ import numpy as np
 
 def student(freedom: float) -> float:
     """The 97.5% point of Student's t."""
+    if freedom >= 20:  # Fisher's series is good to six digits here, and saves a slow import
+        return float(
+            np.polyval([1.5895341, 2.5558497, 2.8224986, 2.3722712, 1.959964], 1 / freedom)
+        )
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 0.975)) if freedom >= 1 else math.inf
@@ -61,6 +65,7 @@ class Answer:
     estimates: list[Estimate] = field(default_factory=list)
     doubt: str | None = None  # why the logs cannot answer, and what data would help
     checks: dict[str, Any] = field(default_factory=dict)
+    is_observed: bool = False  # in the returns, so that only their number limits it
 
     @property
     def value(self) -> float:

@@ -44,7 +44,7 @@ def logged_value(study: Study, returns: Returns, fitted: Fitted | None, has_tria
         returns,
     )
     if not (share := float(weights[is_open].sum() / len(weights))):
-        return answer
+        return replace(answer, is_observed=True)
 
     horizon = study.question.horizon
     left = horizon and max(
@@ -58,7 +58,7 @@ def logged_value(study: Study, returns: Returns, fitted: Fitted | None, has_tria
     )
     is_small = share * (most - least) <= SMALL_TAIL * answer.lead.margin
     if is_small or (share <= SPENT_DISCOUNT and not has_trials and math.isfinite(most - least)):
-        return replace(answer, low=low, high=high)
+        return replace(answer, low=low, high=high, is_observed=True)
 
     models, unsupported = _modelled(study, returns, fitted, left, (least, most))
     if not models:

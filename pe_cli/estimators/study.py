@@ -126,11 +126,10 @@ class Study:
         """Of the sample's states. Single precision halves the work, and a ridge hides its
         errors."""
         if id(feature_map) not in self._encoded:
-            encoded = feature_map(self.states)
             if isinstance(feature_map, Kernel):
-                dense = encoded.algebra().astype(np.float32)
+                dense = feature_map.encoded(self.states, np.float32)
             else:
-                used = np.zeros(feature_map.width, bool)
+                encoded, used = feature_map(self.states), np.zeros(feature_map.width, bool)
                 encoded.mark_used(used)
                 dense = encoded.csr()[:, np.flatnonzero(used)].toarray()
             self._encoded[id(feature_map)] = feature_map, dense
@@ -208,8 +207,10 @@ class Study:
         sharp = self.kernel(CENTERS, 1.0, self.pilots[0][1], has_trend=False)
         trials = [trial for own, _ in self.pilots for trial in own]
         ridges = RIDGES[1::2] if self.question.horizon else RIDGES[1:]
+        # The large maps are costly, so they skip the λ that served the pilots worst.
+        lams = list(dict.fromkeys(trial.lam for trial in self.pilots[1][0]))[:2] or self.lams
         for kernel in (self.smooth_kernel, sharp):
-            trials += self.family(kernel).trials(self.lams, ridges)
+            trials += self.family(kernel).trials(lams, ridges)
         return ranking.by_returns(trials, self.limits)
 
     @cached_property

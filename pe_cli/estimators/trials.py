@@ -56,24 +56,21 @@ class Family:
     ) -> list["Trial"]:
         """A ridge of 0 stands for the least-norm solution, under the penalty `reg`."""
         needs_c = bool(self.question.horizon) or not all(ridges)
-        differences, rewards = (
-            self.phi - self.onward,
-            self.sample.data.rewards.astype(self.phi.dtype),
-        )
+        rewards, all_folds = self.sample.data.rewards.astype(self.phi.dtype), self.sample.folds
+        differences = list(thread_map(lambda rows: self.phi[rows] - self.onward[rows], all_folds))
         trials = []
-        for lam in lams:
-            traces = self.traces(lam)
+        for lam, traces in zip(lams, thread_map(self.traces, lams), strict=True):
 
-            def sums(rows: np.ndarray, traces: np.ndarray = traces) -> list[np.ndarray]:
-                left = traces[rows].T
-                own = left if self.question.horizon else self.phi[rows].T
-                c = own @ self.phi[rows] if needs_c else np.zeros(0)
-                return [
-                    each.astype(np.float64)
-                    for each in (left @ differences[rows], rewards[rows] @ left.T, c)
-                ]
+            def sums(fold: int, traces: np.ndarray = traces) -> list[np.ndarray]:
+                left = traces[rows := all_folds[fold]].T
+                c = np.zeros(0)
+                if needs_c:
+                    phi = self.phi[rows]
+                    c = (left if self.question.horizon else phi.T) @ phi
+                found = left @ differences[fold], left @ rewards[rows], c
+                return [each.astype(np.float64) for each in found]
 
-            a, b, c = map(np.array, zip(*thread_map(sums, self.sample.folds), strict=True))
+            a, b, c = map(np.array, zip(*thread_map(sums, range(len(all_folds))), strict=True))
             moments = Moments(a, b, c, np.array([len(rows) for rows in self.sample.folds]))
             trials += [Trial(self, moments, lam, ridge, reg) for ridge in ridges]
         # Iterating to a horizon is slow, so one fold has to do.

@@ -106,23 +106,28 @@ class Kernel(FeatureMap):
         return self.inputs(observations) @ self.metric
 
     def __call__(self, observations: np.ndarray) -> Dense:
-        features = np.empty((len(observations), self.width))
+        return Dense(self.encoded(observations, np.float64))
+
+    def encoded(self, observations: np.ndarray, dtype: type) -> np.ndarray:
+        """Whitening loses digits, so only its result is ever rounded to `dtype`."""
+        features = np.empty((len(observations), self.width), dtype)
 
         def encode(start: int) -> None:
             rows = slice(start, start + BLOCK_ROWS)
-            block = self.unwhitened(observations[rows], features[rows])
+            block = self.unwhitened(observations[rows])
             bumps, half = block[:, self.bumps], len(self.centers) // 2
             # The whitening is triangular, which saves a quarter of the work.
             bumps[:, half:] = bumps @ self.whitening[:, half:]
             bumps[:, :half] = bumps[:, :half] @ self.whitening[:half, :half]
+            features[rows] = block
 
         thread_each(encode, range(0, len(features), BLOCK_ROWS))
-        return Dense(features)
+        return features
 
-    def unwhitened(self, observations: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    def unwhitened(self, observations: np.ndarray) -> np.ndarray:
         """With `fold`, this gives the values of fixed weights without the cost of whitening."""
         points, bumps = self.points(observations), self.bumps
-        out = np.empty((len(points), self.width)) if out is None else out
+        out = np.empty((len(points), self.width))
         out[:, 0], out[:, 1 : bumps.start] = 1, points[:, : bumps.start - 1]
         out[:, bumps] = matern(points, self.centers, self.length)
         np.multiply(points[:, self.pairs[0]], points[:, self.pairs[1]], out=out[:, bumps.stop :])

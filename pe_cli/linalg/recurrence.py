@@ -5,8 +5,10 @@ import numpy as np
 BLOCK = 32
 
 
-def decayed_sums(decays: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A small run is over before Numba, and so the kernel for this, would have loaded."""
+def decayed_sums(
+    decays: np.ndarray, values: np.ndarray, carry: np.ndarray | None = None
+) -> np.ndarray:
+    """`carry` is x_{−1}. A small run is over before the kernel for this would have loaded."""
     (n, width), count = values.shape, -(-len(values) // BLOCK)
     steps = np.pad(decays, (0, count * BLOCK - n)).reshape(count, BLOCK)
     # Column j + 1 of a block weighs its row j, and column 0 the last sum of the block before.
@@ -21,6 +23,7 @@ def decayed_sums(decays: np.ndarray, values: np.ndarray) -> np.ndarray:
         np.empty((count * BLOCK, width), values.dtype),
         np.zeros((BLOCK + 1, width), values.dtype),
     )
+    window[0] = 0 if carry is None else carry
     for block, start in enumerate(range(0, n, BLOCK)):
         window[1 : 1 + min(BLOCK, n - start)] = values[start : start + BLOCK]
         window[0] = np.matmul(weights[block], window, out=sums[start : start + BLOCK])[-1]

@@ -60,10 +60,11 @@ def restrict(matrix: Any, kept: np.ndarray) -> Any:
 
 
 def assemble(block: Block, with_c: bool, most_entries: float = np.inf) -> Moments:
-    data, n, traces = block.data, block.n, block.traces
-    left = data.states if traces is None else traces
+    data, n = block.data, block.n
     if data.states.is_dense:
-        return _assemble_dense(block, data.states.algebra(), left.algebra(), with_c)
+        return _assemble_dense(block, data.states.algebra(), block.dense_traces(), with_c)
+    traces = block.traces
+    left = data.states if traces is None else traces
     if left.entries * data.states.entries / n <= SMALL_PRODUCT:
         states = data.states.csr()
         phi = states[:n]

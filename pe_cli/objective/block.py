@@ -9,6 +9,7 @@ from scipy import sparse
 
 from pe_cli.data.matrices import Csr, Dense, FeatureMatrix
 from pe_cli.data.transitions import Transitions
+from pe_cli.linalg.recurrence import decayed_sums
 from pe_cli.objective.traces import build_traces
 from pe_cli.system.threads import thread_map
 from pe_kernels.clock import work_clock
@@ -68,6 +69,11 @@ class Block:
             return None
         carry = np.zeros(self.d) if self.carry is None else self.carry.copy()
         return build_traces(self.data.states, self.decays, self.ratios, self.scales, carry)
+
+    def dense_traces(self) -> np.ndarray:
+        """As `traces`, of dense rows, but without loading Numba."""
+        rows = self.data.states.algebra()[: self.n]
+        return rows if self.decays is None else decayed_sums(self.decays, rows, self.carry)
 
     @cached_property
     def trace_rows(self) -> Matrix | None:

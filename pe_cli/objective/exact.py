@@ -35,7 +35,7 @@ class Exact(ABC):
 
     @abstractmethod
     def adjoint(self, g: np.ndarray) -> np.ndarray | None:
-        """A y with Aᵀy = g, or with ρ, (KᵀK + ρI)y = g. None if g·θ is not determined."""
+        """A y with Aᵀy = g. None if g·θ is not determined, or under a penalty."""
 
     def misfit(self, theta: np.ndarray) -> float:
         """f(θ) without its ρ term."""
@@ -71,13 +71,13 @@ class DenseExact(Exact):
         return self._adjoint(g)
 
     def _ridge(self) -> Solution:
-        """θ, and the adjoint. QR does not square the conditioning."""
+        """QR does not square the conditioning."""
         d, k = len(self.b), self.span.whiten(self.a)
         stacked = np.block([[k, self.target[:, None]], [np.sqrt(self.reg) * np.eye(d, d + 1)]])
         (factor,) = linalg.qr(stacked, mode="r", overwrite_a=True, check_finite=False)
         upper = factor[:d, :d].copy()
         theta = self.span.project(linalg.solve_triangular(upper, factor[:d, d]))
-        return theta, lambda g: linalg.cho_solve((upper, False), self.span.project(g))
+        return theta, lambda g: None
 
     def _least_norm(self) -> Solution:
         return self._if_well_conditioned() or self._whitened()

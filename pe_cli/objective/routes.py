@@ -67,7 +67,10 @@ def route_for(
     rows: RowStore, visited: np.ndarray, reg: float, ridge: float, shortages: Shortages
 ) -> Route:
     count, start = int(visited.sum()), work_clock.now()
-    may_be_table = count > LEAST_SPARSE_TABLE and not reg and rows.sample.widest_row == 1
+    is_sparse = not rows.episodes.survey.form.is_dense
+    may_be_table = (
+        count > LEAST_SPARSE_TABLE and not reg and is_sparse and rows.sample.widest_row == 1
+    )
     if may_be_table and (table := _table(rows, visited, shortages)):
         return Route("sparse solution of a table", lambda: table, work_clock.now() - start)
     size = 8.0 * DENSE_MATRICES * count**2

@@ -18,10 +18,7 @@ from pe_cli.data.policy import Function, Policy, Stored
 from pe_cli.readers.options import Key
 from pe_cli.system.errors import RAISED_BY, InputError, listed, missing_extra
 
-FORMS = (
-    "file.py:name, module:name, policy.onnx, table.npy, table.csv, file.h5:group "
-    "or a folder of pe improve"
-)
+FORMS = "file.py:name, module:name, policy.onnx, table.npy, table.csv or file.h5:group"
 
 
 @dataclass(frozen=True)

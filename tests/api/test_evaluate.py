@@ -78,7 +78,10 @@ def test_calls_on_several_threads():
     assert all((first == other).all() for other in others)
 
 
-def test_ctrl_c():
+def test_ctrl_c(request):
+    # A shell starts background jobs with SIGINT ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     pe_cli.evaluate(MC, algo="saga", epochs=1)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from pe_cli.estimators.estimate import student
 from reference.objective import Objective
 from support import MC, ROOT, Data, generate, pe, random_data, read_data, refusal, run, write
 
@@ -16,28 +17,32 @@ def episode_numbers(data):
 
 
 @pytest.mark.parametrize(("lam", "reg"), [(0, 0), (0.6, 0), (0.6, 0.05)])
-def test_the_interval_is_the_delta_method(lam, reg):
+def test_a_fits_own_noise_is_the_delta_methods_without_any_penalty(lam, reg):
     """Against derivatives, by differences, of the value with respect to each episode's weight."""
-    data = random_data(n=150, d=8, off_policy=True)
-    p, episode = Objective(data, lam, reg), episode_numbers(data)
+    data = random_data(n=150, d=14, off_policy=True)
+    p, episode = Objective(data, lam), episode_numbers(data)
     count, firsts = episode.max() + 1, np.flatnonzero(np.diff(episode, prepend=-1))
 
     def value(weights):
         rows = weights[episode] / weights[episode].sum()
         a, b = (rows * p.q * p.z.T) @ p.u, (rows * p.q * p.z.T) @ p.r
         inverse = np.linalg.pinv((rows * p.phi.T) @ p.phi, rcond=1e-10)
-        theta = (
-            np.linalg.pinv(a.T @ inverse @ a + reg * np.eye(p.d), rcond=1e-10) @ a.T @ inverse @ b
-        )
+        theta = np.linalg.pinv(a.T @ inverse @ a, rcond=1e-10) @ a.T @ inverse @ b
         return np.average(p.phi[firsts] @ theta, weights=weights)
 
     slopes = [(value(1 + 1e-4 * each) - value(1 - 1e-4 * each)) / 2e-4 for each in np.eye(count)]
     half = stats.t.ppf(0.975, count - 1) * np.sqrt(count) * np.std(slopes, ddof=1)
     middle = value(np.ones(count))
     for chunk_rows in (None, 13):
-        found = run(data.write("a.h5"), lam=lam, reg=reg, chunk_rows=chunk_rows)["value"]
+        flags = {"lam": lam, "reg": reg, "chunk_rows": chunk_rows, "algo": "lstd"}
+        found = run(data.write("a.h5", "csr"), **flags)["estimates"][0]
         expected = middle - half, middle, middle + half
         assert (found["low"], found["estimate"], found["high"]) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("freedom", [1, 19, 20, 50, 10**6])
+def test_students_quantile(freedom):
+    assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-6)
 
 
 def test_the_interval_covers_boyans_value():
@@ -47,16 +52,23 @@ def test_the_interval_covers_boyans_value():
 
 def test_one_long_episode_is_cut_into_blocks():
     value = run(ROOT / "data" / "random-mdp.h5")["value"]
-    assert value["units"] == "30 blocks of one episode"
+    assert value["high"] - value["low"] < 0.2 * value["estimate"]
     assert value["low"] < value["estimate"] < value["high"]
 
 
-def test_no_interval_without_convergence_or_enough_data():
-    for result in (
-        run(MC, algo="td"),
-        run(MC, algo="saga", max_epochs=2, code=3),
-        run(generate("boyan", episodes=1)),
-    ):
+def test_one_short_episode_bounds_the_value_only_as_the_rewards_do():
+    value = run(generate("boyan", episodes=1))["value"]
+    assert (value["low"], value["high"]) == (None, pytest.approx(-2))
+
+
+def test_few_episodes_only_widen_the_interval():
+    logs = {"observations": np.arange(6.0) / 7, "rewards": np.ones(6), "terminals": [0, 1] * 3}
+    value = run(write("a.h5", logs), gamma=0.9)["value"]
+    assert value["low"] < value["estimate"] == pytest.approx(1.9)
+
+
+def test_no_interval_without_convergence():
+    for result in (run(MC, algo="td"), run(MC, algo="saga", max_epochs=2, code=3)):
         assert result["value"]["low"] is result["value"]["high"] is None
         assert result.value < 0
 
@@ -74,25 +86,23 @@ def test_the_mean_return_is_shown_only_where_it_is_fair(minari):
     )
 
 
-def test_a_warning_when_the_answer_rests_on_states_outside_the_data():
-    states = np.eye(3)
-    data = Data(
-        states[[0, 1]], states[[1, 2]], np.ones(2), np.zeros(2, bool), np.arange(2) == 1, 0.9
-    )
-    result = run(data.write("a.h5"))
-    assert result["outside_share"] == pytest.approx(0.81)
-    assert any("outside the data" in warning for warning in result["warnings"])
+def test_an_answer_that_rests_on_states_outside_the_data_is_undetermined():
+    here, states = np.tile([0, 1], 20), np.eye(3)
+    data = Data(states[here], states[here + 1], np.ones(40), here < 0, here == 1, 0.9)
+    result = run(data.write("a.h5"), code=3)
+    assert result["unsupported"] == pytest.approx(0.81)
+    assert (result["value"]["low"], result["value"]["high"]) == pytest.approx((1.9, 10), abs=0.2)
     assert not run(MC)["warnings"]
 
 
-def test_a_warning_when_the_value_is_impossible():
+def test_an_impossible_value_is_undetermined():
     datasets = {
         "features": [1, 1.1],
         "next_features": [1.1, 1.21],
         "rewards": [1, 1],
         "timeouts": [0, 1],
     }
-    assert "allow values from 0 to 10" in run(write("a.h5", datasets), gamma=0.9)["warnings"][0]
+    assert "allow values from 0 to 10" in run(write("a.h5", datasets), gamma=0.9, code=3)["message"]
 
 
 def test_true_values_hold_for_the_files_own_discount():
@@ -104,7 +114,7 @@ def test_holdout_keeps_whole_episodes_back():
     """Each episode has its own state, so nothing learned on the others applies to it."""
     states = np.repeat(np.arange(10), 2)
     datasets = {"observations": states, "rewards": np.ones(20), "terminals": np.arange(20) % 2}
-    result = run(write("a.h5", datasets), gamma=0.5, holdout=0.3)
+    result = run(write("a.h5", datasets), gamma=0.5, holdout=0.3, features="onehot")
     assert (result["n"], result["episodes"], np.count_nonzero(result.theta)) == (14, 7, 7)
     expected = {"episodes": 3, "n": 6, "td_rmse": 1, "unseen_share": 1}
     assert result["holdout"] == pytest.approx(expected | {"return_rmse": np.sqrt((1.5**2 + 1) / 2)})
@@ -119,12 +129,13 @@ def test_holdout_prefers_the_better_features():
     assert fine < coarse / 2
 
 
-def test_the_report_says_what_the_interval_leaves_out():
+def test_the_report_says_what_was_answered():
     text = pe("run", data=MC, holdout=0.2).stdout
     for words in (
         "95% interval",
         "mean discounted return",
-        "bias of the features",
+        "for the true value",
+        "with no time limit",
         "RMS error",
         "lstd by",
     ):

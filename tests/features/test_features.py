@@ -118,7 +118,7 @@ def test_the_default_serves_seventeen_dimensions():
     assert run(path, gamma=0.9).value == pytest.approx(true.mean(), rel=0.1)
 
 
-def test_the_default_is_linear_where_states_drift_out_of_the_data():
+def test_the_classic_map_is_linear_where_states_drift_out_of_the_data():
     rng = np.random.default_rng(0)
     for steps, degree in (
         (rng.normal(size=(200, 51, 4)), 4),
@@ -131,7 +131,7 @@ def test_the_default_is_linear_where_states_drift_out_of_the_data():
         path = write(
             "a.h5", datasets | {"rewards": np.ones(10000), "timeouts": np.arange(10000) % 50 == 49}
         )
-        assert (run(path, gamma=0.99)["d"] == 5) == (degree == 1)
+        assert (run(path, gamma=0.99, features="classic", algo="lstd")["d"] == 5) == (degree == 1)
 
 
 @pytest.mark.parametrize("spec", ["rbf:bins=14,width=3", "fourier:order=15", "poly:degree=14"])

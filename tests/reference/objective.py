@@ -4,7 +4,7 @@ import numpy as np
 
 
 class Objective:
-    def __init__(self, data, lam=0.0, reg=0.0, projected=True):
+    def __init__(self, data, lam=0.0, reg=0.0, projected=True, inherits=None):
         self.n, self.d = data.phi.shape
         self.lam, self.reg = lam, reg
         self.phi, self.r, self.ends = data.phi, data.rewards, data.terminals | data.timeouts
@@ -18,7 +18,8 @@ class Objective:
         self.z = self.phi.copy()
         for t in range(1, self.n):
             if not self.ends[t - 1]:
-                self.z[t] += data.gamma * lam * self.q[t - 1] * self.z[t - 1]
+                share = self.q[t - 1] if inherits is None else inherits[t]
+                self.z[t] += data.gamma * lam * share * self.z[t - 1]
         self.A = (self.q[:, None] * self.z).T @ self.u / self.n
         self.b = (self.q * self.r) @ self.z / self.n
 

@@ -8,16 +8,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pe_cli import evaluate
+from pe_cli.api.logs import Logs
+from pe_cli.api.settings import RunSettings
+from pe_cli.data.policy import with_choices
+from pe_cli.estimators.setup import Setup
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers.registry import ALGORITHMS
 from pe_cli.solvers.sampling import Sampler
 from pe_cli.solvers.settings import SolverSettings
 from reference import TWINS
+from reference.action_values import action_rows
 from reference.objective import Objective
 from support import FORMS, SAMPLES, episodes_of, random_data
+from worlds import Table
 
 STEPS = {"step": 0.02, "dual_step": 0.03}
 TAKING_REG = [name for name, algorithm in ALGORITHMS.items() if "reg" in algorithm.takes]
+
+
+@pytest.fixture(autouse=True)
+def writes_no_files(tmp_path):
+    yield
+    assert not list(tmp_path.iterdir())
 
 
 class Recorder(Sampler):
@@ -34,13 +46,16 @@ class Recorder(Sampler):
         return self.uniform[-1]
 
 
-def assert_twins(algo, data, form, lam=0.0, reg=0.0, order="random", epochs=3, **flags):
+def assert_twins(
+    algo, data, form, lam=0.0, reg=0.0, order="random", epochs=3, inherits=None, **flags
+):
+    """`form` is how to store `data`, or else pe's own encoding of it."""
     algorithm = ALGORITHMS[algo]
     flags = {name: value for name, value in (STEPS | flags).items() if name in algorithm.takes}
     flags = {name: value for name, value in flags.items() if value is not None}
     if algo == "pdbg" and not reg:  # it takes only one step an epoch
         flags = {"step": 0.5, "dual_step": 0.6}
-    dataset = episodes_of(data.arrays(form))
+    dataset = episodes_of(data.arrays(form)) if form in FORMS else form
     settings = {name: value for name, value in flags.items() if name != "epochs"}
     problem, draws = Problem(dataset, data.gamma, lam, reg, data.start), Recorder(order)
     solver = algorithm.load()(problem, SolverSettings(algo, **settings), draws)
@@ -53,7 +68,7 @@ def assert_twins(algo, data, form, lam=0.0, reg=0.0, order="random", epochs=3, *
         shuffled = np.resize(draws.shuffle(problem.n), flags.get("inner", 2 * problem.n))
         rows.append(np.concatenate(draws.drawn) if draws.drawn else shuffled)
     fractions = (fraction for batch in draws.uniform for fraction in batch)
-    objective = Objective(data, lam, reg, projected=not algorithm.is_online)
+    objective = Objective(data, lam, reg, not algorithm.is_online, inherits)
     theirs = list(TWINS[algo](objective, rows, flags | {"fractions": fractions}))
     assert np.abs(theirs[-1] - objective.start).max() > 1e-6
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-10 * max(1, np.abs(theirs).max()))
@@ -71,6 +86,18 @@ def test_ratios_with_traces_across_episode_ends(algo, form):
     data = random_data(1, off_policy=True, start=True)
     reg = 0.3 * (algo in TAKING_REG)
     assert_twins(algo, data, form, lam=0.7, reg=reg, step=0.004, dual_step=0.006)
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_action_values_with_traces(algo):
+    logs = Table(states=4, actions=2).logs(12, 9)
+    policy = np.array([[1, 0], [0.3, 0.7], [0, 1], [0.5, 0.5]])
+    settings = RunSettings.of({"features": "onehot", "lam": 0.8})
+    episodes, _, [target] = Logs.of(logs, settings, {None: policy}).read(None)
+    setup = Setup.of(with_choices(episodes, target, 0), settings, 0, target)
+    data, inherits = action_rows(logs, policy)
+    encoded = setup.encode(setup.design(True), setup.training)
+    assert_twins(algo, data, encoded, lam=0.8, inherits=inherits)
 
 
 @pytest.mark.parametrize(("lam", "off_policy"), [(0.9, False), (0.0, True)])
