@@ -15,7 +15,7 @@ from benchmarks.tasks.policies import Greedy
 from benchmarks.tasks.task import Task
 from benchmarks.tasks.worlds import Finite
 
-SEEDS, SEEDS_FOR_STATES = 10, 3
+SEEDS, SEEDS_FOR_STATES = 10, 2
 
 Logs = dict[str, np.ndarray]
 

@@ -10,12 +10,13 @@ from pe_cli.estimators.study import Study
 from pe_cli.estimators.trials import Trial
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap, Frame
-from pe_cli.features.classic import classic_choice
+from pe_cli.features.classic import ROWS_PER_FEATURE, classic_choice
 from pe_cli.features.inputs import Inputs
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.spec import Bounds, Spec, frame_of
+from pe_cli.features.tiles import Tiles
 
-MOST_PLAIN_FEATURES, MOST_RECORDED = 900, 12
+MOST_PLAIN_FEATURES, MOST_RECORDED, FEW_LEVELS = 900, 12, 8
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,11 @@ def _plain(study: Study, lam: float, reg: float, low: Bounds, high: Bounds) -> D
         for own, given, tight in zip((frame.low, frame.high), (low, high), usual, strict=True)
     ]
     maps: dict[str, FeatureMap] = {}
-    rows = min(observed.rows, 15 * MOST_PLAIN_FEATURES // (1 + 2 * bool(study.actions)))
+    rows = min(
+        observed.rows, ROWS_PER_FEATURE * MOST_PLAIN_FEATURES // (1 + 2 * bool(study.actions))
+    )
+    levels = np.array([len(np.unique(column[:2000])) for column in study.states.T])
+    is_varied = levels > FEW_LEVELS
     for share in (1, 3, 9, 27):
         smaller = Frame(
             replace(observed, low=usual[0], high=usual[1], rows=rows // share),
@@ -80,6 +85,12 @@ def _plain(study: Study, lam: float, reg: float, low: Bounds, high: Bounds) -> D
             study.episodes,
         )
         kind, settings = classic_choice(smaller, study.episodes)
+        if kind is Tiles and is_varied.any() and not is_varied.all():
+            # A constant or a flag fills only one or two of its bins, so the rest can have more.
+            cells = (
+                rows / share / ROWS_PER_FEATURE / settings["tilings"] / levels[~is_varied].prod()
+            )
+            settings["bins"] = max(settings["bins"], min(int(cells ** (1 / is_varied.sum())), 50))
         feature_map = kind.build(smaller, settings)
         maps[feature_map.spec] = feature_map
     own_lam = 0.0 if study.is_off_policy else lam

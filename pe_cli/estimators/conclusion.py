@@ -63,7 +63,7 @@ def conclude(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> 
     if outcome.status in (Status.DIVERGED, Status.INTERRUPTED):
         return ending
     theta, columns = problem.expand(outcome.theta), problem.episodes.survey.columns
-    start, variance = columns.starts / problem.episodes.survey.counts["starts"], 0.0
+    start, variance = columns.starts / problem.episodes.survey.counts["starts"], None
     if design.coding and setup.actions:
         episodes = setup.mended(design, setup.training)
         ending.acting = ActionModel(

@@ -46,7 +46,8 @@ class Fitted:
 
     system: "LargeSystem | None"
     start: np.ndarray  # the mean features of the start states
-    start_variance: float  # of the mean of their values
+    # Of the mean of their values. None if they are the problem's own first rows.
+    start_variance: float | None = None
 
     @property
     def value(self) -> float:
@@ -63,10 +64,14 @@ class Fitted:
         y = np.zeros(problem.d)
         y[problem.visited] = adjoint
         unit_rows = -(-problem.n // SINGLE_EPISODE_BLOCKS) if is_single else None
-        work = partial(_tally, problem.projection, self.theta, y, unit_rows)
+        starts = problem.episodes.survey.counts["starts"]
+        start_weight = problem.n / starts if self.start_variance is None else 0.0
+        work = partial(
+            _tally, problem.projection, self.theta, y, start_weight, self.value, unit_rows
+        )
         tally = problem.rows.total(work, most_rows=BLOCK_ROWS)
         influence = tally.influence / problem.n
-        estimate = Estimate.of("the fitted model", self.value, influence, self.start_variance)
+        estimate = Estimate.of("the fitted model", self.value, influence, self.start_variance or 0)
         # What is left of the solver's own error, to first order.
         margin = estimate.margin + abs(influence.sum())
         return replace(estimate, margin=margin, shares=None), min(
@@ -104,13 +109,21 @@ class Fitted:
 
 
 def _tally(
-    projection: Projection, theta: np.ndarray, y: np.ndarray, unit_rows: int | None, raw: Block
+    projection: Projection,
+    theta: np.ndarray,
+    y: np.ndarray,
+    start_weight: float,
+    start_value: float,
+    unit_rows: int | None,
+    raw: Block,
 ) -> Tally:
     outside = projection.outside_rows(raw)
     block, data = projection.move(raw, outside), raw.data
     carried = 0.0 if block.carry is None else float(block.carry @ y)
     z_y = block.ratios * block.along_traces(block.products(y)[0], carried)
-    influence = z_y * (data.rewards - block.products(theta)[1])
+    values, differences = block.products(theta)
+    influence = z_y * (data.rewards - differences)
+    influence[data.starts] += start_weight * (values[data.starts] - start_value)
     firsts = np.union1d(np.flatnonzero(data.firsts), np.arange(0, block.n, unit_rows or block.n))
     weight = block.gamma * float(np.abs(z_y[outside]).sum())
     return Tally(np.add.reduceat(influence, firsts), data.continues and not unit_rows, weight)

@@ -77,7 +77,7 @@ def test_a_network_gives_its_functions_value(batch):
 @pytest.mark.parametrize("horizon", [None, 10])
 def test_continuous_actions(horizon):
     world = Regulator()
-    logs = world.logs(100)
+    logs = world.logs(60)
     starts, gains = logs["observations"][::25, 0], {"firm": 1.0, "idle": 0.0}
     policies = {name: lambda x, gain=gain: -gain * x for name, gain in gains.items()}
     policies["shaky"] = lambda x, rng: rng.normal(-0.3 * x, 0.8)

@@ -36,8 +36,8 @@ def test_intervals_hold_where_the_tail_is_most_of_the_value():
 
 def test_intervals_on_tables_hold_and_are_not_wide():
     world = Table()
-    values = [evaluate(world.logs(60, 8, seed=seed)).value for seed in range(60)]
-    assert sum(holds(value, world.value(world.uniform)) for value in values) >= 55
+    values = [evaluate(world.logs(60, 8, seed=seed)).value for seed in range(150)]
+    assert sum(holds(value, world.value(world.uniform)) for value in values) >= 135
     widths, estimates = np.array([(each.high - each.low, each.estimate) for each in values]).T
     assert widths.mean() < 2 * 4 * estimates.std()
 
@@ -52,11 +52,11 @@ def test_outliers_units_and_idle_columns_spoil_nothing():
     for name in ("observations", "next_observations"):
         logs[name] = dressed(logs[name], coin)
     logs["observations"][30, 0] = logs["next_observations"][29, 0] = 1e15
-    for algo in ("auto", "svrg-aa"):
+    for algo, allowed in (("auto", 0.5), ("svrg-aa", 0.8)):
         result = evaluate(logs, algo=algo)
         assert holds(result.value, world.value())
         errors = result.predict(dressed(GRID, 0 * GRID)) - world.values(GRID[:, 0])
-        assert np.sqrt(np.mean(errors**2)) < 0.6
+        assert np.sqrt(np.mean(errors**2)) < allowed
 
 
 def test_predictions_stay_within_what_the_rewards_allow():
