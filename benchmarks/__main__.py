@@ -16,7 +16,9 @@ GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, *GROUPS]))
+@click.argument(
+    "sections", nargs=-1, type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, "fqe", *GROUPS])
+)
 @click.option(
     "--folder", type=Path, help="Keep the generated data, about 5 GB, here for next time."
 )

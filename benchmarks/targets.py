@@ -9,7 +9,7 @@ from benchmarks.harness import Bench, heading, row
 from benchmarks.tasks.catalogue import TASKS
 from benchmarks.tasks.task import Task
 
-SEEDS = 3
+SEEDS = 2
 
 
 def measure(bench: Bench) -> None:

@@ -67,7 +67,8 @@ def logged_value(study: Study, returns: Returns, fitted: Fitted | None, has_tria
     lead = sorted(models, key=lambda each: each.value)[len(models) // 2]
     bounds = hull(estimates)
     ending = returns.terminated.mean()
-    if ending < USUAL_ENDING and not study.is_table and study.has_points and _still_drifts(study):
+    may_drift = ending < USUAL_ENDING and not study.is_table and study.has_points
+    if drifts := bool(may_drift and _still_drifts(study)):
         rewards = study.episodes.survey.rewards
         if ending or rewards.low == rewards.high:
             unsupported = share
@@ -87,7 +88,8 @@ def logged_value(study: Study, returns: Returns, fitted: Fitted | None, has_tria
             bounds[0] + blind * min(low - bounds[0], 0),
             bounds[1] + blind * max(high - bounds[1], 0),
         )
-    return Answer(lead, max(bounds[0], low), min(bounds[1], high), unsupported, estimates)
+    low, high = max(bounds[0], low), min(bounds[1], high)
+    return Answer(lead, low, high, unsupported, estimates, checks={"drifts": drifts})
 
 
 def _from_returns(method: str, values: np.ndarray, study: Study, returns: Returns) -> Answer:

@@ -127,6 +127,8 @@ def value_lines(summary: dict[str, Any]) -> dict[str, str]:
         text["check"] = (
             "a learned simulator could not reproduce the logged returns, so it was left out"
         )
+    if summary.get("checks", {}).get("drifts"):
+        text["check"] = "the states still drift when episodes are cut off, so the interval is wider"
     if observed := summary.get("mean_return"):
         text["returns"] = (
             "{mean:.6g}, the mean discounted return of {episodes} complete episodes".format(

@@ -110,7 +110,7 @@ class Kernel(FeatureMap):
 
     def encoded(self, observations: np.ndarray, dtype: type) -> np.ndarray:
         """Whitening loses digits, so only its result is ever rounded to `dtype`."""
-        features = np.empty((len(observations), self.width), dtype)
+        features: np.ndarray = np.empty((len(observations), self.width), dtype)
 
         def encode(start: int) -> None:
             rows = slice(start, start + BLOCK_ROWS)

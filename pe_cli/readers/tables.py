@@ -117,7 +117,11 @@ class Table:
                 yield database
         except (duckdb.Error, pa.ArrowException, csv.Error, OSError, EOFError) as error:
             reason = " ".join(str(error).split("Possible")[0].split())[:300]
-            remedy = "Copy it again" if self.kind == "parquet" else "Save it as a UTF-8 table"
+            remedy = (
+                "Copy it again"
+                if self.kind == "parquet"
+                else "Save it as a UTF-8 table, with one kind of line end"
+            )
             raise InputError(f"{self.path} cannot be read ({reason}). {remedy}.") from None
 
 
