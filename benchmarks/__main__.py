@@ -11,13 +11,15 @@ from pe_cli.main import BLAS_THREAD_VARIABLES
 
 SPEED = ("steps", "ilstd", "assembly", "commands", "large", "growth", "release")
 SOLVERS = ("tuning", "one_pass")
-ACCURACY = ("values", "targets", "coverage")
+ACCURACY = ("values", "targets", "improve", "coverage")
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 
 @click.command()
 @click.argument(
-    "sections", nargs=-1, type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, "fqe", *GROUPS])
+    "sections",
+    nargs=-1,
+    type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, "fqe", "mushroom", *GROUPS]),
 )
 @click.option(
     "--folder", type=Path, help="Keep the generated data, about 5 GB, here for next time."

@@ -1,7 +1,5 @@
 """Other policies' values and their ranking, with default flags, against the truth."""
 
-import time
-
 import numpy as np
 
 import pe_cli
@@ -16,7 +14,7 @@ def measure(bench: Bench) -> None:
     """Errors and widths are shares of the spread of a task's true values."""
     heading(
         *("task", "mean error", "best picked", "answered", "of those, held"),
-        *("median width", "CPU seconds a policy"),
+        "median width",
     )
     runs = {}
     for task in TASKS.values():
@@ -36,9 +34,9 @@ def truths(bench: Bench, task: Task, seed: int) -> tuple[np.ndarray, float]:
 
 def _ranked(bench: Bench, task: Task, seed: int) -> dict[str, np.ndarray]:
     logs, (truth, spread) = task.logs(seed, bench.data / "tasks"), truths(bench, task, seed)
-    start = time.process_time()
+
     ranking = pe_cli.rank(logs, task.targets, check=False, **task.question)
-    seconds = time.process_time() - start
+
     by_name = {each["name"]: each for each in ranking.summary["policies"]}
     rows = [by_name[name] for name in task.targets]
     estimate, low, high = (
@@ -52,7 +50,6 @@ def _ranked(bench: Bench, task: Task, seed: int) -> dict[str, np.ndarray]:
         "answered": answered,
         "held": ((low <= truth) & (truth <= high))[answered],
         "widths": (high - low)[answered] / spread,
-        "seconds": np.array([seconds / len(rows)]),
     }
 
 
@@ -63,5 +60,4 @@ def _summarise(name: str, runs: list[dict[str, np.ndarray]]) -> None:
         f"{found['errors'].mean():.3f}",
         *(f"{found[key].sum()} of {len(found[key])}" for key in ("picked", "answered", "held")),
         f"{np.median(found['widths']):.2f}" if len(found["widths"]) else "",
-        f"{found['seconds'].mean():.1f}",
     )

@@ -8,6 +8,7 @@ from pe_cli.system.errors import InputError
 
 if TYPE_CHECKING:
     from pe_cli.api.evaluation import evaluate
+    from pe_cli.api.improvement import improve
     from pe_cli.api.ranking import Ranking, rank
     from pe_cli.api.result import Result, Unreliable, Value, load
 
@@ -20,6 +21,7 @@ __all__ = [
     "Unreliable",
     "Value",
     "evaluate",
+    "improve",
     "load",
     "rank",
 ]
@@ -27,6 +29,7 @@ __all__ = [
 # These are imported when first used, so that `pe --help` needs no NumPy.
 _MODULES = {
     "evaluate": "evaluation",
+    "improve": "improvement",
     **dict.fromkeys(("Ranking", "rank"), "ranking"),
     **dict.fromkeys(("Result", "Unreliable", "Value", "load"), "result"),
 }

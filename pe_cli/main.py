@@ -19,7 +19,7 @@ from pe_cli.commands.wording import as_flags
 from pe_cli.system import signals
 from pe_cli.system.errors import RAISED_BY, InputError, PeError
 
-COMMANDS = ("run", "rank", "generate", "inspect", "predict", "compare", "sweep", "plot")
+COMMANDS = ("run", "rank", "improve", "generate", "inspect", "predict", "compare", "sweep", "plot")
 BLAS_THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",

@@ -55,6 +55,13 @@ def test_values():
     assert Path("fit.png").stat().st_size > 5000
 
 
+def test_improving(capsys):
+    assert "the gain is real" in shell(*blocks("improving.md", "sh"))
+    exec(*blocks("improving.md", "python"), {})
+    assert capsys.readouterr().out.endswith("2\n")
+    assert {"action", "p_0", "q_2"} <= read_csv("actions.csv")[0].keys()
+
+
 def test_policies():
     with h5py.File(shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")) as file:
         write("target.h5", {"log_probs": file["infos/action_log_probs"][()] - 0.001})

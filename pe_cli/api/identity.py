@@ -20,6 +20,7 @@ def asked_identity(settings: RunSettings, setup: Setup) -> dict[str, Any]:
     takes_inner = "inner" in settings.algorithm.takes
     return plain_values(
         {
+            "command": "run",
             "obs_keys": settings.obs_keys,
             "row_axis": settings.row_axis,
             "drop_after_terminal": bool(settings.drop_after_terminal),

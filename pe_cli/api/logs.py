@@ -13,7 +13,7 @@ from pe_cli.features.spec import Spec
 from pe_cli.readers.dataset import Dataset
 from pe_cli.readers.policies import PolicySource, policy_source
 from pe_cli.readers.roles import Needs
-from pe_cli.store.weights import weights_file
+from pe_cli.store.weights import read_model, weights_file
 from pe_cli.system.errors import InputError
 
 
@@ -31,13 +31,14 @@ class Logs:
         data: Any,
         settings: RunSettings,
         policies: dict[str | None, Any],
+        with_actions: bool = False,
     ) -> Self:
         """`policies` has their specs, by name if they have one."""
         if settings.features:
             Spec.parse(settings.features)
-        sources = [policy_source(spec, name) for name, spec in policies.items()]
+        sources = [_source(spec, name) for name, spec in policies.items()]
         extras = {name: key for source in sources for name, key in source.columns.items()}
-        with_actions = bool(sources)
+        with_actions |= bool(sources)
         needs = Needs(
             settings.needs_observations, with_actions, has_policy=with_actions, extras=extras
         )
@@ -69,3 +70,11 @@ class Logs:
             stored_map,
             [source.bind(header, ActionSet.of(episodes)) for source in self.sources],
         )
+
+
+def _source(spec: Any, name: str | None) -> PolicySource:
+    if not isinstance(spec, str | Path) or not (folder := Path(spec).expanduser()).is_dir():
+        return policy_source(spec, name)
+    if not weights_file(folder).exists() or not (policy := read_model(folder).policy):
+        raise InputError(f"`policy` {spec} is a folder, but not one that pe improve wrote.")
+    return PolicySource(name or str(spec), policy, files=(weights_file(folder),))

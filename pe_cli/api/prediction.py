@@ -16,6 +16,7 @@ from pe_cli.readers.log import Log
 from pe_cli.readers.options import STATE_ROLES, ReadOptions
 from pe_cli.readers.roles import NAMES, Needs
 from pe_cli.readers.source import Source
+from pe_cli.store.tables import cell
 from pe_cli.system.errors import InputError, listed
 from pe_cli.system.files import atomic_path
 
@@ -69,6 +70,11 @@ def _columns(model: Model, batch: Predictions) -> dict[str, list[Any]]:
         )
         known = np.where(np.isnan(batch.action_values), None, batch.action_values)  # type: ignore[call-overload]
         columns |= dict(zip(names, known.T.tolist(), strict=True))
+        if batch.chances is not None:
+            likeliest = actions.shown(batch.chances.argmax(axis=1)).tolist()
+            columns["action"] = list(map(cell, likeliest)) if actions.labels else likeliest
+            names = [f"p{name[1:]}" for name in names]
+            columns |= dict(zip(names, batch.chances.T.tolist(), strict=True))
     return columns
 
 

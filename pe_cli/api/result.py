@@ -13,6 +13,7 @@ from pe_cli.api.keywords import Location, ReadKeywords
 from pe_cli.api.prediction import predictions, states_to_value
 from pe_cli.api.session import resources
 from pe_cli.estimators import report
+from pe_cli.estimators.learned_policy import LearnedPolicy
 from pe_cli.estimators.model import Model, Predictions
 from pe_cli.readers.options import ReadOptions
 from pe_cli.solvers.status import Status
@@ -72,6 +73,13 @@ class Result:
     def unsupported(self) -> float | None:
         """The discounted chance that the policy goes where the logs say nothing."""
         return self.summary.get("unsupported")
+
+    @property
+    def policy(self) -> LearnedPolicy:
+        """What `improve` found: a function from observations to the actions' probabilities."""
+        if not self.model.policy:
+            raise InputError("Only the result of improving has a policy.")
+        return self.model.policy
 
     @property
     def theta(self) -> np.ndarray:
@@ -160,7 +168,8 @@ class Result:
         folder.finish()
 
     def __str__(self) -> str:
-        return report.headed(report.lines(self.summary))
+        lines = report.improvement if self.model.policy else report.lines
+        return report.headed(lines(self.summary))
 
     __repr__ = __str__
 

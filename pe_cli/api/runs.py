@@ -17,6 +17,7 @@ from pe_cli.api.result import Result, load
 from pe_cli.api.session import resources
 from pe_cli.api.settings import RunSettings
 from pe_cli.api.start import given_start, require_same_map
+from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import with_choices
 from pe_cli.estimators.conclusion import Conclusion, conclude
 from pe_cli.estimators.model import Model, Reading
@@ -160,10 +161,6 @@ def _model(
     settings: RunSettings,
 ) -> Model:
     problem, space = driver.problem, setup.stored.header.observations
-    keys = settings.named_keys().items()
-    paths = {
-        role: key.path for role, key in keys if role in (*STATE_ROLES, "rewards") and not key.file
-    }
     return Model(
         problem.expand(outcome.theta),
         None if outcome.w is None else problem.expand(outcome.w),
@@ -171,11 +168,19 @@ def _model(
         feature_map,
         space is not None,
         ending.status,
-        Reading(paths, space.parts, space.vocabulary) if space else Reading(paths),
+        reading_of(setup.stored, settings),
         ending.limits,
         ending.acting,
         ending.picture,
     )
+
+
+def reading_of(stored: Episodes, settings: RunSettings) -> Reading:
+    space, keys = stored.header.observations, settings.named_keys().items()
+    paths = {
+        role: key.path for role, key in keys if role in (*STATE_ROLES, "rewards") and not key.file
+    }
+    return Reading(paths, space.parts, space.vocabulary) if space else Reading(paths)
 
 
 def _provenance(

@@ -10,9 +10,9 @@ from typing import Any, Self
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.readers.options import ReadOptions
 from pe_cli.solvers.registry import resolve
-from pe_cli.solvers.settings import SolverSettings
+from pe_cli.solvers.settings import TOLERANCE_SETTINGS, SolverSettings
 from pe_cli.system.errors import InputError
-from pe_cli.system.rules import Number, Whole, path, setting, text
+from pe_cli.system.rules import Number, Whole, path, setting, switch, text
 
 
 def start_weights(value: Any) -> Any:
@@ -65,3 +65,29 @@ class RunSettings(SolverSettings, ModelSettings, ReadOptions):
         values["lambda"] = values.pop("lam")
         values["policy"] = self.policy if isinstance(self.policy, str | Path | None) else "given"
         return values | {"init": self.init if isinstance(self.init, Path | None) else "given"}
+
+
+@dataclass(frozen=True)
+class ImproveSettings(RunSettings):
+    is_plain: bool = setting(False, switch)
+    holdout: float | None = setting(None, Number(0, 0.9))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("policy", "horizon", "init", "log_every", "scheduler"):
+            if getattr(self, name) is not None:
+                raise InputError(f"Improving a policy takes no `{name}`. Drop it.")
+        if self.algorithm.is_online:
+            raise InputError(f"Each iteration needs a batch `algo`, and {self.algo} is online.")
+        for name in (
+            "features",
+            "low",
+            "high",
+            "lam",
+            "reg",
+            "algo",
+            *TOLERANCE_SETTINGS,
+            "epochs",
+        ):
+            if not self.is_plain and getattr(self, name) not in (None, "auto"):
+                raise InputError(f"`{name}` applies only with `plain`. Add that, or drop it.")

@@ -20,7 +20,9 @@ from pe_cli.system.rules import UNIT, Number, Whole
     "--n", type=COUNT, help="Rows.  [default: 5000; random-mdp 20000; boyan by --episodes]"
 )
 @click.option(
-    "--gamma", type=Checked(UNIT), help="The discount.  [default: 0.95; boyan 1; baird 0.99]"
+    "--gamma",
+    type=Checked(UNIT),
+    help="The discount.  [default: 0.95; boyan 1; baird 0.99; chain-walk 0.9]",
 )
 @click.option("--tilings", type=COUNT, help="mountain-car: tilings.  [default: 3]")
 @click.option(
@@ -43,9 +45,12 @@ from pe_cli.system.rules import UNIT, Number, Whole
     help="mountain-car: store ratios for a target policy with this share.",
 )
 @click.option(
-    "--states", type=COUNT, help="boyan: N [default: 12]. random-mdp: states [default: 400]."
+    "--states",
+    type=COUNT,
+    help="boyan: N [default: 12]. random-mdp: states [default: 400]. "
+    "chain-walk: states [default: 20].",
 )
-@click.option("--episodes", type=COUNT, help="boyan: episodes.  [default: 100]")
+@click.option("--episodes", type=COUNT, help="Episodes.  [default: boyan 100; pendulum 1000]")
 @click.option("--csr", is_flag=True, default=None, help="boyan: store the features as CSR.")
 @click.option("--actions", type=COUNT, help="random-mdp: actions.  [default: 10]")
 @click.option(

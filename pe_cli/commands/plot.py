@@ -7,8 +7,9 @@ import click
 
 from pe_cli.commands.common import PATH, Checked, overwrite_option, prepare_output
 from pe_cli.experiments.plots import X_AXES, Y_AXES, Drawing
+from pe_cli.store.folder import read_summary
 from pe_cli.system.errors import InputError
-from pe_cli.system.rules import OneOf, Several
+from pe_cli.system.rules import OneOf, Several, text
 
 
 @click.command()
@@ -30,11 +31,21 @@ from pe_cli.system.rules import OneOf, Several
 @click.option(
     "--fit", is_flag=True, help="Draw one run's predictions against returns, and its estimates."
 )
+@click.option(
+    "--dims",
+    type=Checked(Several(text)),
+    help="For an improved policy: the two dimensions to draw.  [default: those that sway it most]",
+)
 @overwrite_option
 def plot(
-    folders: tuple[Path, ...], surface: bool, fit: bool, overwrite: bool, **flags: Any
+    folders: tuple[Path, ...],
+    surface: bool,
+    fit: bool,
+    dims: tuple[str, ...] | None,
+    overwrite: bool,
+    **flags: Any,
 ) -> None:
-    """Draw runs, comparisons or sweeps.
+    """Draw runs, comparisons, sweeps or an improved policy.
 
     Each problem gets a panel. Runs that differ only in their seed become one line, their
     geometric mean, in a band from the least to the greatest.
@@ -58,6 +69,12 @@ def plot(
         from pe_cli.experiments.plots.surface import draw_surface
 
         draw_surface(folders[0], drawing)
+    elif dims or any("verdict" in (read_summary(folder) or {}) for folder in folders):
+        from pe_cli.experiments.plots.policy import draw_policy
+
+        if len(folders) > 1 or drawing.x or drawing.y:
+            raise InputError("An improved policy is drawn alone, and takes no --x or --y.")
+        draw_policy(folders[0], drawing, dims)
     else:
         from pe_cli.experiments.plots.curves import draw_curves
         from pe_cli.experiments.sweeps.results import read_results

@@ -54,7 +54,7 @@ def run(context: click.Context, /, **flags: Any) -> None:
     Exit codes: 0 converged or finished, 2 bad input, 3 not converged, 4 diverged,
     130 or 143 interrupted, 1 anything else.
     """
-    flags = _with_config(context, flags)
+    flags = with_config(context, flags)
     settings = RunSettings.among(flags)
     check_resume(flags["resume"], flags["overwrite"], flags["out"])
 
@@ -72,7 +72,7 @@ def run(context: click.Context, /, **flags: Any) -> None:
     exit_with(result.status, result.message)
 
 
-def _with_config(context: click.Context, flags: dict[str, Any]) -> dict[str, Any]:
+def with_config(context: click.Context, flags: dict[str, Any]) -> dict[str, Any]:
     if not flags["config"]:
         return flags
     from pe_cli.commands.config import read_flags

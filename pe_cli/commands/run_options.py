@@ -29,7 +29,7 @@ run_options = options(
     setting_option(
         "policy",
         "Value this policy instead: file.py:name, module:name, policy.onnx, table.npy, table.csv, "
-        "or file.h5:group.",
+        "file.h5:group, or a folder of pe improve.",
         metavar="SPEC",
     ),
     setting_option("reg", "ρ, the weight of ½‖θ‖².  [default: 0]"),

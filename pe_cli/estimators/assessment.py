@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # The logs cannot answer past this chance of leaving them, or where models leave open this share
 # of all that the rewards allow.
 MOST_UNSUPPORTED, MOST_OPEN = 0.5, 0.6
+MANY = 100
 
 
 class Assessor:
@@ -77,8 +78,8 @@ class Assessor:
         )
         return {
             "estimate": value,
-            "low": value - math.sqrt(noise) - below,
-            "high": value + math.sqrt(noise) + above,
+            "low": max(value - math.sqrt(noise) - below, answer.low - base.high),
+            "high": min(value + math.sqrt(noise) + above, answer.high - base.low),
         }
 
     def _logged_shares(self) -> np.ndarray | None:
@@ -101,6 +102,8 @@ class Assessor:
             high=max(high, value),
         )
         modelled = high - low - 2 * answer.lead.margin
+        # Many episodes that still bound nothing are not a matter of sampling noise.
+        says_nothing = high - low > 0.95 * (most - least) > 0 and len(self.returns.totals) >= MANY
         more = "Longer episodes would help, or a `horizon` that they cover."
         if self.study.is_off_policy:
             more = "Logs from a policy more like it, or from one that explores more, would help."
@@ -110,7 +113,7 @@ class Assessor:
             doubt = (
                 f"the policy has a {answer.unsupported:.0%} chance of leaving what the logs show."
             )
-        elif math.isinf(modelled) or modelled > MOST_OPEN * (most - least) > 0:
+        elif math.isinf(modelled) or modelled > MOST_OPEN * (most - least) > 0 or says_nothing:
             doubt = "the logs leave open most of the values that the rewards allow."
         else:
             return answer

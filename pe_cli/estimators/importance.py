@@ -41,6 +41,12 @@ class Reweighting:
         reach = np.minimum.accumulate(np.where(totals > 0, alive, 1))
         mass = self.discounts * reach
         self.effective_episodes = float(mass.sum() / (mass @ thinness))
+        # Weights average 1. If they fall short, the policy mostly does what no episode here did.
+        has_start = data.starts[firsts]
+        present = np.bincount(ages, has_start[self.episode])
+        present += np.bincount(self.stops, has_start & ended, size + 1)[:size].cumsum()
+        shortfalls = self.discounts * (present - totals) / np.maximum(present, 1)
+        self.missing_share = float(shortfalls.max())
         is_open = size < (question.horizon or np.inf)
         self.open_share = float(
             is_open * question.gamma * mass[-1] * (~ended @ self.weights[self.lasts] > 0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.matrices import FeatureMatrix
+from pe_cli.estimators.learned_policy import LearnedPolicy
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
 
@@ -38,6 +39,7 @@ class Predictions:
     # (rows, actions) for discrete actions, with NaN where the logs say nothing. For continuous
     # ones, (rows, 1) if the actions were given.
     action_values: np.ndarray | None = None
+    chances: np.ndarray | None = None  # of each action, under an improved policy
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Model:
     limits: tuple[float, float] = (-math.inf, math.inf)  # predictions are kept within these
     acting: ActionModel | None = None
     picture: dict[str, Any] | None = None  # some predictions, and what they were judged against
+    policy: LearnedPolicy | None = None
 
     @property
     def state_width(self) -> int:
@@ -78,4 +81,13 @@ class Model:
                 > 0
             )
             by_action[~is_known] = np.nan
-        return Predictions(values, unseen, np.clip(by_action, *self.limits))
+        by_action = np.clip(by_action, *self.limits)
+        if not self.policy:
+            return Predictions(values, unseen, by_action)
+        chances = (
+            self.policy.chances(states.algebra())
+            if are_observations
+            else self.policy.at_features(features)
+        )
+        values = np.clip((chances * np.nan_to_num(by_action)).sum(axis=1), *self.limits)
+        return Predictions(values, unseen, by_action, chances)

@@ -53,6 +53,21 @@ def ranking(summary: dict[str, Any]) -> str:
     return f"{headed(head)}\n\n{aligned(rows)}"
 
 
+def improvement(summary: dict[str, Any]) -> dict[str, str]:
+    text = {
+        "data": data_line(summary["data"]),
+        "features": summary["settings"]["features"] or "the file's own",
+        "policy": "{policy}: {message}".format(**summary),
+        "folder": summary["out"],
+        "question": summary["question"],
+    }
+    if (value := summary["value"])["estimate"] is not None:
+        gain, held = summary["gain"], summary["held_episodes"]
+        text["value"] = f"{value['estimate']:.6g}, by {held} held-out episodes; {interval(value)}"
+        text["gain"] = f"{gain['estimate']:+.6g} over the logging policy; {interval(gain)}"
+    return {name: line for name, line in text.items() if line} | {"verdict": summary["verdict"]}
+
+
 def interval(value: dict[str, Any]) -> str:
     """A bound of None is no bound."""
     if value["low"] is None and value["high"] is None:

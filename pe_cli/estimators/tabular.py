@@ -74,8 +74,8 @@ class CountedModel:
                 sparse.eye_array(self.count, format="csr")
                 - min(ALMOST_ONE / max(self.question.gamma, 1e-9), 1) * moves
             )
-            values = _solve(matrix, rewards)
-            return Solution(np.array([values, values]), _solve(matrix.T, self.start)[None])
+            values = solve_sparse(matrix, rewards)
+            return Solution(np.array([values, values]), solve_sparse(matrix.T, self.start)[None])
         values, visits, back = np.zeros((horizon + 1, self.count)), [self.start], moves.T.tocsr()
         for step in range(horizon):
             values[step + 1] = rewards + moves @ values[step]
@@ -164,7 +164,7 @@ class CountedModel:
         return Estimate.of("the counted model", self.start @ values[-1], shares, hidden)
 
 
-def _solve(matrix: sparse.csr_array, target: np.ndarray) -> np.ndarray:
+def solve_sparse(matrix: sparse.csr_array, target: np.ndarray) -> np.ndarray:
     """Iterations suit large, well-mixed tables, whose factors would fill in."""
     if len(target) > 1000 and (size := np.linalg.norm(target)):
         guess = np.random.default_rng(0).standard_normal(len(target)) / len(target)

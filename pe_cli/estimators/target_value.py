@@ -26,7 +26,7 @@ EXACT = 2e-3
 # It fails if it misses the logged value by this many of the returns' standard deviations.
 FAILING = 0.75
 # Reweighted estimates count from this many effective episodes, if no more of the sum is left open.
-LEAST_EFFECTIVE, MOST_OPEN = 30, 0.02
+LEAST_EFFECTIVE, MOST_OPEN, MOST_MISSING = 30, 0.02, 0.3
 LEAST_ROWS = 100
 
 
@@ -55,6 +55,17 @@ class Targets:
         slack = max((self.logged.high - self.logged.low) / 2 - self.logged.lead.margin, 0)
         offsets = means - self.logged.value
         return np.sign(offsets) * np.maximum(np.abs(offsets) - slack, 0), noise
+
+    @cached_property
+    def simulator_check(self) -> dict[str, float]:
+        """Empty if there are too few rows for a simulator."""
+        sample = self.study.sample
+        if min((~sample.data.terminals[rows]).sum() for rows in sample.folds) < LEAST_ROWS / 4:
+            return {}
+        unexplained, (misses, noise) = self.simulators.unexplained, self.misses
+        miss = float(np.median(np.abs(misses)))
+        passes = unexplained < EXACT or miss <= 3 * noise + FAILING * self.return_spread
+        return {"passed": passes, "unexplained": unexplained, "miss": miss}
 
     def answer(
         self,
@@ -159,18 +170,12 @@ class Targets:
 
     def _with_simulators(self, fits: Answer, policy: Policy, choices: np.ndarray) -> Answer:
         study, n = self.study, self.study.sample.n
-        if (
-            min(np.count_nonzero(~study.sample.data.terminals[rows]) for rows in study.sample.folds)
-            < LEAST_ROWS / 4
-        ):
+        if not (check := self.simulator_check):
             return fits
-        unexplained, (misses, noise) = self.simulators.unexplained, self.misses
-        is_exact = unexplained < EXACT
-        miss = float(np.median(np.abs(misses)))
-        passes = is_exact or miss <= 3 * noise + FAILING * self.return_spread
-        checks = {"simulator": {"passed": passes, "unexplained": unexplained, "miss": miss}}
-        if not passes:
+        checks = {"simulator": check}
+        if not check["passed"]:
             return replace(fits, checks=checks)
+        is_exact, (misses, noise) = check["unexplained"] < EXACT, self.misses
         drawn = study.action_set.draw(choices[:n], np.random.default_rng(self.seed))
         is_certain = bool(study.action_set.count and np.isin(choices, (0, 1)).all())
         rollouts = self.simulators.run(
@@ -236,7 +241,10 @@ class Targets:
             return answer
         weighing = Reweighting(sample, study.question, ratios)
         checks = answer.checks | {"effective_episodes": weighing.effective_episodes}
-        if weighing.effective_episodes < LEAST_EFFECTIVE or answer.unsupported > MOST_OPEN:
+        is_thin = (
+            weighing.effective_episodes < LEAST_EFFECTIVE or weighing.missing_share > MOST_MISSING
+        )
+        if is_thin or answer.unsupported > MOST_OPEN:
             return replace(answer, checks=checks)
         found = [weighing.estimate("weighted importance sampling", data.rewards)] * (
             weighing.open_share <= MOST_OPEN
@@ -251,7 +259,8 @@ class Targets:
         if not found:
             return replace(answer, checks=checks)
         best, estimates = min(found, key=lambda each: each.margin), answer.estimates + found
-        if answer.doubt or 2 * best.margin < 0.7 * (answer.high - answer.low):
+        is_tighter = 0 < 2 * best.margin < 0.7 * (answer.high - answer.low)
+        if answer.doubt or (is_tighter and answer.low <= best.value <= answer.high):
             return Answer(
                 best,
                 best.value - 1.3 * best.margin,

@@ -9,7 +9,7 @@ from pe_cli.system.errors import InputError
 if TYPE_CHECKING:
     from pe_cli.generators.generated import Generated
 
-PROBLEMS = ("mountain-car", "boyan", "random-mdp", "baird")
+PROBLEMS = ("mountain-car", "boyan", "random-mdp", "baird", "chain-walk", "pendulum")
 
 
 def generate(problem: str, **options: Any) -> "Generated":

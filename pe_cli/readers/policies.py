@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,14 @@ import numpy as np
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.header import Header
 from pe_cli.data.policy import Function, Policy, Stored
+from pe_cli.estimators.learned_policy import LearnedPolicy
 from pe_cli.readers.options import Key
 from pe_cli.system.errors import RAISED_BY, InputError, listed, missing_extra
 
-FORMS = "file.py:name, module:name, policy.onnx, table.npy, table.csv or file.h5:group"
+FORMS = (
+    "file.py:name, module:name, policy.onnx, table.npy, table.csv, file.h5:group "
+    "or a folder of pe improve"
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class PolicySource:
     files: tuple[Path, ...] = ()
 
     def bind(self, header: Header, actions: ActionSet) -> Policy:
+        if isinstance(learned := self.function, LearnedPolicy):
+            if not actions.count:
+                raise InputError(f"The policy {self.name} has discrete actions, unlike these logs.")
+            renamed = partial(_renamed, learned, learned.among(actions))
+            return Function(self.name, renamed, actions, header.observations)
         if self.function:
             return Function(self.name, self.function, actions, header.observations)
         here, there = (header.extras[name] for name in self.columns)
@@ -39,6 +48,10 @@ class PolicySource:
                 f"The policy {self.name} has two datasets of different widths. Store both alike."
             )
         return Stored(self.name, slice(here.start, there.stop), actions)
+
+
+def _renamed(policy: LearnedPolicy, places: np.ndarray, observations: Any) -> np.ndarray:
+    return np.atleast_2d(policy(observations)) @ places
 
 
 def policy_source(spec: Any, name: str | None = None) -> PolicySource:

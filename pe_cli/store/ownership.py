@@ -12,6 +12,7 @@ TABLE_HEADS = (
     b"epoch,steps,passes,seconds,objective,gap,residual,rmse",
     b"run,status,algo,seed,",
     b"rank,name,status,value,low,high,gain,",
+    b"iteration,candidate,changed,score",
 )
 # A JSON file of ours has one of these sets of keys, and starts with the first of them.
 JSON_KEYS = (

@@ -9,6 +9,7 @@ from pe_cli.system.errors import InputError
 # Everything that decides the iterates, by its stored name, with the value that it has in a run
 # stored before it existed. Budgets, tolerances and resources are not among them.
 IDENTITY: dict[str, Any] = {
+    "command": "run",
     "data": None,
     "obs_keys": None,
     "row_axis": None,
@@ -37,6 +38,7 @@ IDENTITY: dict[str, Any] = {
 }
 # These are stored as checksums.
 DESCRIPTIONS = {
+    "command": "another command or `plain`",
     "data": "different data",
     "init": "different starting weights",
     "policy": "a different policy",

@@ -15,10 +15,10 @@ def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         atomic_path(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+        csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula. A leading quote keeps it text."""
     if isinstance(value, list):
         value = ",".join(map(str, value))

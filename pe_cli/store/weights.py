@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pe_cli.data.actions import ActionSet
+from pe_cli.estimators.learned_policy import LearnedPolicy
 from pe_cli.estimators.model import ActionModel, Model, Reading
 from pe_cli.features.base import FeatureMap
 from pe_cli.readers.columns import Vector
@@ -33,6 +34,10 @@ def write_model(path: Path, model: Model) -> None:
             file.create_group("fit").update(model.picture)
         if acting := model.acting:
             _write_acting(file.create_group("actions"), acting)
+        if policy := model.policy:
+            file.create_group("policy").update(
+                weights=policy.weights, is_greedy=int(policy.is_greedy), usual=policy.usual
+            )
         if model.w is not None:
             file["w"] = model.w
         if model.feature_map:
@@ -75,6 +80,9 @@ def read_model(run: Path) -> Model:
                 raise ValueError("part of it is missing")
             reading, stored = _reading(root, feature_map), root.values_at("limits")
             least, most = (-math.inf, math.inf) if stored is None else stored.tolist()
+            policy = None
+            if acting and isinstance(group := root.find("policy"), Group):
+                policy = _policy(group, feature_map, acting, reading)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it, or run it again.") from None
         mask = read_vector(seen) != 0
@@ -89,6 +97,7 @@ def read_model(run: Path) -> Model:
             (least, most),
             acting,
             _picture(group) if isinstance(group := root.find("fit"), Group) else None,
+            policy,
         )
 
 
@@ -120,6 +129,16 @@ def _read_acting(group: Group) -> ActionModel:
         stored["high"],
     )
     return ActionModel(actions, coding_from(stored), stored["state_theta"], stored["state_seen"])
+
+
+def _policy(
+    group: Group, feature_map: FeatureMap | None, acting: ActionModel, reading: Reading
+) -> LearnedPolicy:
+    stored: dict[str, Any] = {name: group.values_at(name) for name in group.names()}
+    if stored["weights"].shape != (len(acting.state_theta), acting.actions.count):
+        raise ValueError("its policy has the wrong shape")
+    fields = stored["weights"], bool(stored["is_greedy"]), stored["usual"], acting.actions
+    return LearnedPolicy(feature_map, *fields, reading.parts, reading.vocabulary)
 
 
 def _picture(group: Group) -> dict[str, Any]:

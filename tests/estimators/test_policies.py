@@ -120,6 +120,21 @@ def test_logged_probabilities_add_reweighted_estimates():
     assert all(each["low"] <= WORLD.value(policy) <= each["high"] for each in estimates)
 
 
+def test_reweighting_is_left_out_where_no_episode_follows_the_policy_for_long():
+    """Always going on earns 1 at the 20th step. Logged episodes that do so early all end early."""
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(300):
+        state, ends = 0, False
+        while not ends:
+            action = int(rng.random() < 0.5)
+            ends = (state == 0 and rng.random() < 0.5) or (state == 19 and action == 1)
+            rows.append((state, action, 1.0 * (ends and state == 19), state + action, ends, 0.5))
+            state += action
+    names = "observations actions rewards next_observations terminals behavior_probs"
+    logs = dict(zip(names.split(), map(np.array, zip(*rows, strict=True)), strict=True))
+    assert holds(evaluate(logs, gamma=1, policy=np.ones(21)).value, 0.5)
+
+
 @pytest.mark.parametrize(
     ("policy", "words"),
     [

@@ -55,13 +55,14 @@ class Simulators:
         """The share of a state's change that the better simulators miss, in the worst dimension."""
         return float(np.median([member.unexplained[:-1].max() for member in self.members]))
 
-    def run(self, actor: Actor, seed: int) -> Rollouts:
+    def run(self, actor: Actor, seed: int, most: int = MOST_ROLLOUTS) -> Rollouts:
         study, rng, count = self.study, np.random.default_rng([seed, 2]), len(self.members)
         gamma, horizon, sample = study.question.gamma, study.question.horizon, study.sample
         fading = math.log(SPENT) / math.log(gamma) if 0 < gamma < 1 else math.inf if gamma else 1
         steps = math.ceil(min(horizon or fading, MOST_STEPS))
         usual = min(steps, sample.n / max(sample.data.terminals.sum(), 1))
         size = int(np.clip(ROLLOUT_ROWS / usual, LEAST_ROLLOUTS, MOST_ROLLOUTS))
+        size = min(size, most)
         starts = rng.permutation(sample.starts)[:size]
         starts = np.tile(starts, max(1, round(size / len(starts))))
 

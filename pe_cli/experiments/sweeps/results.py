@@ -80,7 +80,11 @@ def read_results(folder: Path) -> list[Result]:
             _mark_best(results, manifest["tune"], manifest["tune_by"])
         return results
     if not (summary := read_summary(folder)):
-        if inside := sorted(folder.glob(f"*/{SUMMARY}")):
+        inside = sorted(folder.glob(f"*/{SUMMARY}"))
+        # An improved policy has no curve.
+        if inside := [
+            path for path in inside if "verdict" not in (read_summary(path.parent) or {})
+        ]:
             return [result for path in inside for result in read_results(path.parent)]
         raise InputError(
             f"{folder} has no {SUMMARY} or {MANIFEST}. Name the folder of a sweep, or of a "

@@ -1,0 +1,79 @@
+"""pe improve"""
+
+from typing import Any
+
+import click
+
+from pe_cli.api.settings import ImproveSettings
+from pe_cli.commands.common import (
+    PATH,
+    Checked,
+    check_resume,
+    data_options,
+    echo_warnings,
+    exit_with,
+    json_option,
+    overwrite_option,
+    setting_option,
+)
+from pe_cli.commands.run import with_config
+from pe_cli.commands.run_options import data_paths
+from pe_cli.commands.wording import as_flags
+from pe_cli.store.folder import new_folder_name
+from pe_cli.store.json_files import strict_json
+from pe_cli.system.progress import Display
+from pe_cli.system.signals import Signals
+
+
+@click.command()
+@data_paths
+@click.option("--out", type=PATH, metavar="DIR", help="The folder.  [default: a new one in runs/]")
+@setting_option("gamma", "The discount.  [default: the file's gamma]")
+@setting_option(
+    "holdout",
+    "The share of the episodes that judge the policy, and play no part in finding it.  "
+    "[default: 0.2, or 0 of fewer than 10]",
+    type=Checked(ImproveSettings.rule("holdout")),
+)
+@click.option("--plain", is_flag=True, help="Greedy LSPI on fixed features, with no caution.")
+@data_options
+@setting_option("algo", "With --plain: the batch algorithm for each iteration.")
+@setting_option("reg", "With --plain: ρ, the weight of ½‖θ‖².")
+@setting_option("tol", "With --plain: the gap that each solve must reach.")
+@setting_option("max_epochs", "With --plain: the budget of each solve.")
+@setting_option("seed", "The same seed gives the same bits.")
+@setting_option("threads", "[default: the CPUs this process may use]")
+@setting_option("checkpoint_seconds", "Time between checkpoints.")
+@click.option("--config", type=PATH, metavar="FILE", help="A TOML file of flags.")
+@overwrite_option
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out, if there is one.")
+@json_option
+@click.pass_context
+def improve(context: click.Context, /, **flags: Any) -> None:
+    """Find a better policy from logs with discrete actions.
+
+    Its value and gain come from episodes that were kept back. The folder works as a --policy, and
+    with pe predict and pe plot.
+
+    \b
+    Example:
+      pe improve --data logs.csv --gamma 0.99 --out runs/better
+    """
+    flags = with_config(context, flags)
+    settings = ImproveSettings.among(flags | {"is_plain": flags["plain"]})
+    check_resume(flags["resume"], flags["overwrite"], flags["out"])
+
+    from pe_cli.api.improvement import improved
+    from pe_cli.api.runs import Caller, Destination
+
+    result = improved(
+        flags["data"] + flags["more_data"],
+        settings,
+        Destination(
+            flags["out"] or new_folder_name("improve"), flags["overwrite"], flags["resume"]
+        ),
+        Caller(Display.BY_TERMINAL, interrupts=Signals(), wording=as_flags),
+    )
+    echo_warnings(result.warnings)
+    click.echo(strict_json(result.summary) if flags["as_json"] else f"{result}\n", nl=False)
+    exit_with(result.status, result.message)

@@ -1,0 +1,1 @@
+"""A better policy from logs, by least-squares policy iteration."""

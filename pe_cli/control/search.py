@@ -1,0 +1,56 @@
+"""The candidates that have been tried, so that a search can be logged and resumed."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pe_cli.estimators.learned_policy import LearnedPolicy
+from pe_cli.solvers.status import Status
+
+LOG_HEAD = "iteration,candidate,changed,score\n"
+MOST_ITERATIONS = 40
+
+# Arrays and numbers. "changes" has each iteration's share of states whose action changed, and
+# "score" what the candidate is thought to be worth.
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    policy: LearnedPolicy
+    action_values: np.ndarray  # (state features, actions)
+    seen: np.ndarray  # of the same shape
+    reason: str
+    status: Status = Status.CONVERGED
+
+
+@dataclass
+class Search:
+    records: dict[str, Record] = field(default_factory=dict)
+    on_record: Callable[["Search"], None] = lambda search: None
+
+    def tried(self, name: str, work: Callable[[], Record]) -> Record:
+        """The work is done unless the search did it before it was resumed."""
+        if name not in self.records:
+            self.records[name] = work()
+            self.on_record(self)
+        return self.records[name]
+
+    @property
+    def log(self) -> str:
+        rows = [
+            (name, changed, record["score"] if last == len(record["changes"]) else "")
+            for name, record in self.records.items()
+            for last, changed in enumerate(record["changes"], 1)
+        ]
+        lines = (f"{number},{a},{b:.6g},{c}\n" for number, (a, b, c) in enumerate(rows, 1))
+        return LOG_HEAD + "".join(lines)
+
+
+def fingerprint(actions: np.ndarray) -> str:
+    """A policy that was met before starts a cycle."""
+    return hashlib.sha256(np.ascontiguousarray(actions, np.int32).data).hexdigest()

@@ -1,0 +1,155 @@
+"""Improved policies, judged by their true values."""
+
+import json
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pe_cli
+from pe_cli import InputError, improve
+from pe_cli.control import table
+from pe_cli.generators import generate as generated
+from pe_cli.generators import pendulum
+from pe_cli.store.checkpoint import read_checkpoint
+from reference.lspi import lspi
+from support import ROOT, Run, generate, pe, read_csv, refusal, run
+from worlds import Regulator, Table, holds, save
+
+WORLD = Table()
+
+
+def improved(data, **flags):
+    return Run(json.loads(pe("improve", data=data, json=True, **flags).stdout)["out"])
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 1000), st.sampled_from([None, 170]))
+def test_plain_lspi_matches_its_twin_at_each_iteration(seed, chunk_rows):
+    logs = generated("pendulum", seed=seed, episodes=80).datasets
+    names = ("features", "actions", "rewards", "next_features", "terminals")
+    flags = {"gamma": 0.95, "holdout": 0, "chunk_rows": chunk_rows, "overwrite": True}
+    improve({name: logs[name] for name in names}, plain=True, out="a", **flags)
+    ours = [
+        each["weights"] for each in read_checkpoint(Path("a/checkpoint.h5"))["records"].values()
+    ]
+    theirs = lspi(*map(logs.get, names[:4]), 0.95 * ~logs["terminals"], 3)
+    assert len(ours) > 1
+    for mine, twins in zip(ours, islice(theirs, len(ours)), strict=True):
+        np.testing.assert_allclose(mine, twins, atol=1e-5 * np.abs(twins).max())
+
+
+@pytest.mark.parametrize("algo", ["auto", "svrg-aa", "saga"])
+def test_the_papers_chain_is_solved(algo):
+    generate("chain-walk", "chain-walk.h5")
+    pe("improve", config=ROOT / "configs" / "lspi-chain-walk.toml", algo=algo, out="a")
+    result = pe_cli.load("a")
+    assert result.policy(np.arange(20)).argmax(axis=1).tolist() == [0] * 10 + [1] * 10
+    assert result.value.estimate is None
+    assert "no episodes were kept back" in str(result)
+
+
+def test_a_cycle_ends_with_its_best_policy():
+    path = generate("chain-walk", n=300)
+    result = improve(path, plain=True, holdout=0, features="poly:degree=2")
+    turns, starts = 4, generated("chain-walk", seed=0, n=300).datasets["observations"][::25]
+    assert (result.status, result.message[:21]) == ("finished", "4 policies took turns")
+    assert result.predict(starts).mean() == pytest.approx(result.history["score"][-turns:].max())
+
+
+def test_a_failed_solve_is_not_a_success():
+    flags = {"plain": True, "algo": "saga", "max_epochs": 1}
+    assert "failed" in pe("improve", data=generate("chain-walk"), code=3, **flags).stderr
+
+
+def test_on_a_table_the_gain_is_real_and_the_verdict_holds():
+    results = [improve(WORLD.logs(300, seed=seed)) for seed in range(20)]
+    truths = [WORLD.value(each.policy(np.arange(8))) for each in results]
+    assert min(truths) > 0.95 * WORLD.value(WORLD.greedy)
+    assert sum(each.value.low <= truth for each, truth in zip(results, truths, strict=True)) >= 19
+    assert "the gain is real" in str(results[0])
+
+
+def test_where_no_action_is_better_no_gain_is_claimed():
+    world = Table()
+    world.rewards[:], world.moves[:] = world.rewards[:, :1], world.moves[:, :1]
+    results = [improve(world.logs(100, seed=seed)) for seed in range(20)]
+    assert sum(each.gain.low > 0 for each in results) <= 1
+    assert sum(each.summary["policy"] == "the logging policy" for each in results) >= 8
+
+
+def test_the_held_out_episodes_play_no_part():
+    logs = WORLD.logs(100)
+    ends = logs["terminals"] | logs["timeouts"]
+    is_held = (np.random.default_rng([0, 1]).permutation(100) < 20)[np.cumsum(ends) - ends]
+    first, second = (improve(logs | {"rewards": logs["rewards"] - 9 * k * is_held}) for k in (0, 1))
+    assert first.theta.tobytes() == second.theta.tobytes()
+    assert second.value.high < first.value.low
+
+
+def test_the_pendulum_balances_from_a_hundred_episodes():
+    result = improved(generate("pendulum", episodes=100))
+    policy, rng = pe_cli.load(result.folder).policy, np.random.default_rng(0)
+    state = pendulum.starts(1, rng)
+    for _ in range(1000):
+        state, fell = pendulum.step(state, np.array([policy.act(state[0])]), rng)
+        assert not fell
+    assert (policy(state[0]).shape, policy(state).shape) == ((3,), (1, 3))
+    with pytest.raises(InputError, match="shapes"):
+        policy(np.zeros(3))
+    pe("plot", result.folder, out="policy.svg")
+    assert "likeliest action" in Path("policy.svg").read_text()
+    assert "two of these" in refusal("plot", result.folder, dims="0,7", out="other.svg")
+
+
+def test_the_folder_predicts_and_is_a_policy_for_logs_that_name_things_in_another_order():
+    def named(logs):
+        states, actions = np.array(list("hgfedcba")), np.array(["up", "=down", "stay"])
+        texts = {name: states[logs[name]] for name in ("observations", "next_observations")}
+        return logs | texts | {"actions": actions[logs["actions"]]}
+
+    improve(named(WORLD.logs(300)), out="better")
+    policy = pe_cli.load("better").policy
+    chosen = [["up", "=down", "stay"].index(policy.act(state)) for state in "hgfedcba"]
+    judged = pe_cli.evaluate(named(WORLD.logs(300, seed=5)), policy="better")
+    assert holds(judged.value, WORLD.value(np.eye(3)[chosen]))
+    np.savez("states.npz", observations=np.array(list("hgfedcba")))
+    pe("predict", run="better", data="states.npz", out="a.csv")
+    rows = read_csv("a.csv")
+    assert [row["action"] for row in rows] == [["up", "'=down", "stay"][each] for each in chosen]
+    assert all(float(row[f"p_{row['action'].lstrip(chr(39))}"]) >= 1 / 3 for row in rows)
+    assert all(float(row["value"]) >= float(row["q_stay"]) - 0.3 for row in rows)
+
+
+def test_it_resumes_where_it_stopped(monkeypatch):
+    path, calls, original = save(WORLD.logs()), [], table.Counts.improved
+    whole = improved(path)
+
+    def counted(self, caution):
+        calls.append(caution)
+        if len(calls) == 12:
+            raise KeyboardInterrupt
+        return original(self, caution)
+
+    monkeypatch.setattr(table.Counts, "improved", counted)
+    with pytest.raises(KeyboardInterrupt):
+        improve(path, out="a")
+    resumed = improved(path, out="a", resume=True)
+    assert calls.count(table.CAUTIONS[0]) == 5
+    assert (resumed.theta.tobytes(), resumed.log) == (whole.theta.tobytes(), whole.log)
+    assert "seed" in refusal("improve", data=path, out="a", resume=True, seed=1)
+    assert "another command" in refusal("run", data=path, out="a", resume=True)
+
+
+def test_refusals():
+    assert "continuous actions" in refusal("improve", data=save(Regulator().logs()))
+    path = save(WORLD.logs(9))
+    assert "--plain" in refusal("improve", data=path, features="onehot")
+    assert "online" in refusal("improve", data=path, plain=True, algo="td")
+    assert not Path("runs").exists()
+    shutil.copytree(run(path).folder, "plain-run")
+    assert "not one that pe improve wrote" in refusal("run", data=path, policy="plain-run")
