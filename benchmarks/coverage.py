@@ -11,7 +11,7 @@ from benchmarks.harness import Bench, heading, row
 from pe_cli.generators import generate
 from pe_cli.readers.writer import write_trajectories
 
-DATA_SETS = 1000
+DATA_SETS = 400
 
 
 def measure(bench: Bench) -> None:

@@ -21,10 +21,10 @@ def measure(bench: Bench) -> None:
         "default, D4RL's shape: n = 1e6, 17 dimensions": (1, locomotion(bench), *gamma),
         "default, n = 1e6, d = 1e5": (3, bench.car(1e6, 1e5)),
         "default, n = 4e6, d = 1e4": (1, bench.car(4e6, 1e4)),
-        "100 epochs of `saga`, n = 2e5, d = 1e3": (3, car, "--algo", "saga", *one, 100),
-        "50 epochs of `svrg`, the same": (3, car, "--algo", "svrg", *one, 50),
-        "100 epochs of `td`, the same": (3, car, "--algo", "td", *one, 100),
-        "a pass of `ilstd`, the same": (3, car, "--algo", "ilstd", *one, 1),
+        "100 epochs of `saga`, n = 2e5, d = 1e3": (7, car, "--algo", "saga", *one, 100),
+        "50 epochs of `svrg`, the same": (7, car, "--algo", "svrg", *one, 50),
+        "100 epochs of `td`, the same": (7, car, "--algo", "td", *one, 100),
+        "a pass of `ilstd`, the same": (7, car, "--algo", "ilstd", *one, 1),
     }
     bench.released(ROOT / "data" / "boyan.h5")
     for source in (bench.data / "release", ROOT / "pe_cli", ROOT / "kernels"):
