@@ -19,7 +19,18 @@ from pe_cli.commands.wording import as_flags
 from pe_cli.system import signals
 from pe_cli.system.errors import RAISED_BY, InputError, PeError
 
-COMMANDS = ("run", "rank", "improve", "generate", "inspect", "predict", "compare", "sweep", "plot")
+# With their summaries here, `pe --help` imports none of them.
+COMMANDS = {
+    "run": "Evaluate a policy from its trajectories.",
+    "rank": "Say which of several policies is best.",
+    "improve": "Find a better policy from logs with discrete actions.",
+    "generate": "Write a test problem, with its true values.",
+    "inspect": "Check a data set, and show what was understood.",
+    "predict": "Value new states with a run's weights.",
+    "compare": "Run several algorithms on the same data, and draw them.",
+    "sweep": "Run a grid of experiments from a TOML file.",
+    "plot": "Draw runs, comparisons, sweeps or an improved policy.",
+}
 BLAS_THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -50,6 +61,10 @@ class Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

@@ -143,7 +143,8 @@ def beside_a_fixed_model(
             f"the logs put their value near {answer.value:.6g}. Its features or its penalty do "
             "not suit them."
         )
-    return answer
+        return answer
+    return replace(answer, low=min(answer.low, value), high=max(answer.high, value))
 
 
 def _projected_rows(fitted: Fitted) -> int:
