@@ -30,6 +30,7 @@ from pe_cli.estimators.model import ActionModel, Model
 from pe_cli.estimators.setup import Setup
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
+from pe_cli.solvers.status import Status
 from pe_cli.store.checkpoint import read_checkpoint, write_checkpoint
 from pe_cli.store.folder import CHECKPOINT, RunFolder, read_summary
 from pe_cli.store.json_files import FORMAT_VERSION, plain_values
@@ -39,7 +40,7 @@ from pe_cli.system.progress import Display, Progress
 
 # With fewer episodes, none is kept back unless that is asked for.
 HELD_SHARE, LEAST_EPISODES = 0.2, 10
-LEAST_ROWS = 100
+LEAST_ROWS, MOST_ACTIONS = 100, 100  # with continuous states
 
 
 def improve(
@@ -86,9 +87,12 @@ def improved(
             summary = read_summary(to.folder) if to.resume else None
             if earlier := checkpoint or summary:
                 require_same(to.folder, earlier["identity"], identity)
-            if summary and folder.checkpoint.parent != folder.staging:
+            is_done = summary and Status(summary["status"]).is_success
+            if is_done and folder.checkpoint.parent != folder.staging:
                 return load(to.folder)
-            search.records = checkpoint["records"] if checkpoint else {}
+            # A solve that failed is tried again, since its budget may have grown.
+            records = checkpoint["records"].items() if checkpoint else ()
+            search.records = {name: each for name, each in records if not each.get("failure")}
             folder.begin(keeps_checkpoint=bool(checkpoint))
         bar = stack.enter_context(closing(Progress("improve", None, caller.progress, "candidate")))
         recorder = _Recorder(folder, identity, settings.checkpoint_seconds, bar)
@@ -146,7 +150,13 @@ def _setup(stored: Episodes, settings: ImproveSettings) -> Setup:
     share = usual if settings.holdout is None else settings.holdout
     setup = Setup.of(stored, replace(settings, holdout=share), settings.seed)
     setup = replace(setup, actions=actions)
-    if not (settings.is_plain or setup.study.has_table_map or setup.training.n >= LEAST_ROWS):
+    is_smooth = not (settings.is_plain or setup.study.has_table_map)
+    if is_smooth and actions.count > MOST_ACTIONS:
+        raise InputError(
+            f"{stored.name} has {actions.count} actions, and with continuous states the most is "
+            f"{MOST_ACTIONS}. Group them, or pass `plain`."
+        )
+    if is_smooth and setup.training.n < LEAST_ROWS:
         raise InputError(
             f"{stored.name} leaves {setup.training.n} rows to learn from, and continuous states "
             f"need at least {LEAST_ROWS}. Log more episodes."

@@ -61,9 +61,11 @@ def test_a_cycle_ends_with_its_best_policy():
     assert result.predict(starts).mean() == pytest.approx(result.history["score"][-turns:].max())
 
 
-def test_a_failed_solve_is_not_a_success():
-    flags = {"plain": True, "algo": "saga", "max_epochs": 1}
-    assert "failed" in pe("improve", data=generate("chain-walk"), code=3, **flags).stderr
+def test_a_failed_solve_is_not_a_success_and_resumes_with_a_larger_budget():
+    flags = {"plain": True, "algo": "svrg-aa", "holdout": 0, "out": "a", "resume": True}
+    path = generate("chain-walk")
+    assert "failed" in pe("improve", data=path, code=3, max_epochs=1, **flags).stderr
+    assert improved(path, **flags)["status"] == "converged"
 
 
 def test_on_a_table_the_gain_is_real_and_the_verdict_holds():
@@ -147,6 +149,8 @@ def test_it_resumes_where_it_stopped(monkeypatch):
 
 def test_refusals():
     assert "continuous actions" in refusal("improve", data=save(Regulator().logs()))
+    many = Regulator().logs() | {"actions": np.arange(1500) % 101}
+    assert "the most is 100" in refusal("improve", data=save(many))
     path = save(WORLD.logs(9))
     assert "--plain" in refusal("improve", data=path, features="onehot")
     assert "online" in refusal("improve", data=path, plain=True, algo="td")
