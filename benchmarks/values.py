@@ -116,8 +116,10 @@ def _hard_cases(bench: Bench) -> None:
     cases["cart-pole by ratios, γ = 1"] = by_ratios(cart, rough, cart.value_of(rough, 2000))
     best = sepsis.targets["best"]
     cases["ICU-Sepsis, the best policy by ratios"] = by_ratios(sepsis, best, sepsis.value_of(best))
-    car = ROOT / "data" / "mc.h5"
-    cases["`data/mc.h5` with `--reg 0.001`"] = car, {"reg": 0.001}, -19.9
+    # The discount is all but spent before the car arrives, so rollouts must be told to go on.
+    car, driving = ROOT / "data" / "mc.h5", replace(TASKS["mountain car"], gamma=0.95, horizon=1000)
+    driver = replace(driving.policy, epsilon=0.1)
+    cases["`data/mc.h5` with `--reg 0.001`"] = car, {"reg": 0.001}, driving.value_of(driver)
     heading("logs", "truth", "`pe`")
     for name, (data, flags, truth) in cases.items():
-        row(name, f"{truth:.4g}", _cell(pe_cli.evaluate(data, check=False, **flags)))
+        row(name, f"{truth:.5g}", _cell(pe_cli.evaluate(data, check=False, **flags)))

@@ -121,7 +121,15 @@ _HELD_OUT = [
         0.98,
         targets=_varied(POLE, 0.1, 1.3),
     ),
-    Task("double pendulum", w.Mujoco("InvertedDoublePendulum-v5"), POLES, 10_000, 1000, 0.98),
+    Task(
+        "double pendulum",
+        w.Mujoco("InvertedDoublePendulum-v5"),
+        POLES,
+        10_000,
+        1000,
+        0.98,
+        rollouts=20_000,
+    ),
     Task(
         "swimmer",
         w.Mujoco("Swimmer-v5"),

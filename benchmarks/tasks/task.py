@@ -27,6 +27,9 @@ class Task:
     gamma: float
     horizon: int | None = None
     targets: dict[str, Policy] = field(default_factory=dict)
+    rollouts: int | None = (
+        None  # for the truth, where the logs have too many episodes for the usual
+    )
     is_held_out: bool = False  # it played no part in any choice of method or constant
 
     @property
@@ -64,7 +67,7 @@ class Task:
             return float(world.model[0] @ values if starts is None else values[starts].mean())
         if isinstance(world, Classic):
             world.require_faithful()
-        count = rollouts or (1500 if isinstance(world, Mujoco) else 40_000)
+        count = rollouts or self.rollouts or (1500 if isinstance(world, Mujoco) else 40_000)
         starts = (
             world.starts(count, rng)
             if starts is None
