@@ -162,7 +162,8 @@ def test_inspect_shows_the_roles_and_what_was_dropped(frame):
         ("a.npz", b"PK\x03\x04", "damaged"),
         ("a.pkl", pickle.dumps({}), "never opens"),
     ],
-    ids=str,
+    # Not named by content: gzip stamps it with the time, and parallel workers must agree on names.
+    ids=lambda part: part if isinstance(part, str) else "",
 )
 def test_unreadable_tables(name, content, words):
     Path(name).write_bytes(content)
