@@ -31,6 +31,11 @@ def inline(function: Function) -> Function:
     return cast(Function, njit(**INLINE_OPTIONS)(function))
 
 
+def inline_with(*freedoms: str) -> Callable[[Function], Function]:
+    """`inline`, with LLVM free to "contract" a product and a sum, or to "reassoc"iate sums."""
+    return njit(**INLINE_OPTIONS, fastmath=set(freedoms))
+
+
 def by_form(implementations: dict[type, Function]) -> Function:
     """One helper, whose body is picked at compile time by the class of its first argument."""
 

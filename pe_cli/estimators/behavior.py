@@ -3,7 +3,8 @@
 import numpy as np
 
 from pe_cli.estimators.study import Study
-from pe_cli.features.kernel import squared_distances
+from pe_cli.estimators.surface import Surface
+from pe_kernels.points import nearest_centers
 
 CENTERS, ROWS_PER_CELL = 150, 100
 # A state is new if it is this many times further from every centre than nearly all logged states.
@@ -33,6 +34,7 @@ class Behavior:
         states, self.actions = study.states[: data.n], study.actions
         self.kernel = study.kernel(CENTERS, 1.0)
         self.centers = self.kernel.centers[: max(1, data.n // ROWS_PER_CELL)]
+        self._by_axis = np.ascontiguousarray(self.centers.T)
         self.cells, distances = self.locate(states)
         self.reach = FAR * np.quantile(distances, USUAL_SHARE) + 1e-9
         self.pool, count = Pool(self.cells, len(self.centers)), len(self.centers)
@@ -42,7 +44,7 @@ class Behavior:
             self.square = self.features.T @ self.features + 1e-7 * data.n * np.eye(
                 self.kernel.width
             )
-            self.weights, residuals = self.regress(study.taken)
+            self.mean_action, residuals = self.regress(study.taken)
             terms = study.taken if self.actions.count else residuals**2
             means = (
                 np.array([np.bincount(self.cells, column, count) for column in terms.T]).T
@@ -55,16 +57,19 @@ class Behavior:
                 else np.sqrt(means + 0.25 * terms.mean(axis=0)) + 1e-6 * study.taken.std(axis=0)
             )
 
-    def regress(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Weights for the kernel's unwhitened features, and what they leave of each row."""
+    def regress(self, choices: np.ndarray) -> tuple[Surface, np.ndarray]:
+        """Their mean as a function of the state, and what that leaves of each row."""
         weights = np.linalg.solve(self.square, self.features.T @ choices)
-        return self.kernel.fold(weights), choices - self.features @ weights
+        return Surface(self.kernel, weights), choices - self.features @ weights
 
     def locate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each state's cell, and its distance from that cell's centre."""
-        squares = squared_distances(self.kernel.points(states), self.centers)
-        cells = squares.argmin(axis=1)
-        return cells, np.sqrt(squares[np.arange(len(cells)), cells])
+        return self.locate_points(self.kernel.points(states))
+
+    def locate_points(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cells, squares = np.empty(len(points), np.int64), np.empty(len(points))
+        nearest_centers(points, self._by_axis, np.empty(len(self.centers)), cells, squares)
+        return cells, np.sqrt(squares)
 
     def novelty(self, states: np.ndarray, choices: np.ndarray | None) -> np.ndarray:
         """The chance that the logs say nothing of a state, or of what is chosen there."""
@@ -75,7 +80,7 @@ class Behavior:
         if self.actions.count:
             return np.maximum(is_new, (choices * (self.by_cell[cells] == 0)).sum(axis=1))
         draws = choices.reshape(len(choices), -1, self.actions.width)
-        offsets = np.abs(draws - (self.kernel.unwhitened(states) @ self.weights)[:, None])
+        offsets = np.abs(draws - self.mean_action(states)[:, None])
         return np.maximum(
             is_new, (offsets > UNUSUAL * self.by_cell[cells, None]).any(axis=2).mean(axis=1)
         )

@@ -11,11 +11,11 @@ class Imitation:
     ) -> None:
         """`choices` has one for each logged row."""
         self.behavior, self.is_deterministic = behavior, is_deterministic
-        self.weights, self.residuals = behavior.regress(choices)
+        self.mean_choice, self.residuals = behavior.regress(choices)
 
     def choose(self, states: np.ndarray, rng: np.random.Generator, once: bool = True) -> np.ndarray:
         behavior = self.behavior
-        means = behavior.kernel.unwhitened(states) @ self.weights
+        means = self.mean_choice(states)
         if not (behavior.actions and behavior.actions.count):
             return (
                 means

@@ -43,6 +43,12 @@ def by_td_errors(trials: list[Trial]) -> Trial:
     return [trial for trial in trials if trial.error**2 <= TD_TOLERANCE * best**2][-1]
 
 
+def finalists(trials: list[Trial]) -> list[Trial]:
+    """The pick by TD errors so far, and the trial that it has to stay close to."""
+    pick, best = by_td_errors(trials), min(trials, key=lambda trial: trial.error)
+    return [trial for trial in trials if trial in (pick, best)]
+
+
 def _by_returns_to_go(trials: list[Trial], returns: np.ndarray, horizon: int) -> list[Trial]:
     """Each row is valued over as many steps as the log shows of its future."""
     sample, gamma = trials[0].family.sample, trials[0].family.question.gamma

@@ -10,9 +10,10 @@ from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.header import Dimension
 from pe_cli.estimators import ranking
+from pe_cli.estimators.design_matrix import DesignMatrix
 from pe_cli.estimators.question import Question
 from pe_cli.estimators.sample import Sample
-from pe_cli.estimators.trials import RIDGES, Family, Trial
+from pe_cli.estimators.trials import RIDGES, Family, SharedSums, Trial
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap, Frame, Observed
 from pe_cli.features.classic import suits_a_table
@@ -46,6 +47,7 @@ class Study:
         self.is_off_policy = episodes.survey.off_policy or actions is not None
         self.limits = question.limits(episodes.survey)
         self._encoded: dict[int, tuple[FeatureMap, np.ndarray]] = {}
+        self._shared: dict[int, SharedSums] = {}
 
     def on_policy(self) -> "Study":
         """Of the same logs, for the policy that made them."""
@@ -147,15 +149,16 @@ class Study:
             self.features(feature_map),
             question or self.question,
         )
-        discounts = (question.gamma * ~data.terminals)[:, None].astype(states.dtype)
-        phi, onward, coding = states[: data.n], states[data.successors], None
-        if choices is None:
-            onward *= discounts
-        else:
+        phi, coding, shared = DesignMatrix.of(states[: data.n]), None, None
+        onward = replace(phi, states=states, places=data.successors)
+        if choices is not None:
             coding = self.coding(feature_map, states.shape[1])
-            phi = coding.dense(phi, coding.numbers(self.taken))
-            onward = coding.dense(onward, discounts * coding.numbers(choices[data.successors]))
-        return Family(self.sample, question, feature_map, coding, phi, onward)
+            phi = replace(phi, numbers=coding.numbers(self.taken), leads=coding.leads)
+            numbers = coding.numbers(choices[data.successors])
+            onward = replace(onward, numbers=numbers, leads=coding.leads)
+            shared = self._shared.setdefault(id(feature_map), SharedSums())
+        onward = onward.scaled(question.gamma * ~data.terminals)
+        return Family(self.sample, question, feature_map, coding, phi, onward, shared)
 
     @cached_property
     def taken(self) -> np.ndarray:
@@ -222,9 +225,12 @@ class Study:
             self.kernel(CENTERS, 0.7, has_trend=False),
         ]
 
-    def panel(self, choices: np.ndarray | None) -> list[Trial]:
+    def panel(self, choices: np.ndarray | None, kernels: list[Kernel] | None = None) -> list[Trial]:
         """The pick of each family, for a policy's choices or else for the logs' ratios."""
         ridges = RIDGES[1::2] if self.question.horizon else RIDGES[1:]
-        families = (self.family(kernel, choices) for kernel in self.panel_kernels)
-        picks = [ranking.by_td_errors(family.trials((0.0,), ridges)) for family in families]
+        families = (self.family(kernel, choices) for kernel in kernels or self.panel_kernels)
+        picks = [
+            ranking.by_td_errors(family.trials((0.0,), ridges, screen=ranking.finalists))
+            for family in families
+        ]
         return sorted(picks, key=lambda trial: trial.error)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_cli.data.policy import Policy
 from pe_cli.estimators.behavior import Behavior
+from pe_cli.estimators.design_matrix import DesignMatrix
 from pe_cli.estimators.estimate import Answer, Estimate, hull, student
 from pe_cli.estimators.fitted_value import Fitted
 from pe_cli.estimators.imitation import Imitation
@@ -90,17 +91,18 @@ class Targets:
             own = fitted.estimate() if fitted else None
             answer = self._from_fits([own[0]], own[1]) if own else self._unknown()
             return self._with_reweighting(answer, choices, None)
+        if policy and policy.can_act and self.simulator_check.get("unexplained", 1) < EXACT:
+            # The simulator gives the answer then, and one fit is enough to check it by.
+            kernel = study.smooth_kernel
+            known = [trial for trial in panel or () if trial.family.feature_map is kernel]
+            panel = known or study.panel(choices, [kernel])
         panel = panel or study.panel(choices)
         estimates, unsupported = self._panel_estimates(panel, choices)
         answer = self._from_fits(estimates, unsupported) if estimates else self._unknown()
         if policy and choices is not None:
             answer = self._with_simulators(answer, policy, choices)
         best = panel[0]
-        fit = (
-            best.held,
-            best.held_onward,
-            self._features(best, choices, slice(study.sample.n)) @ best.path[-1],
-        )
+        fit = best.held, best.held_onward, self._features(best, choices).times(best.path[-1])
         return self._with_reweighting(answer, choices, fit)
 
     def _unknown(self) -> Answer:
@@ -109,15 +111,12 @@ class Targets:
         )
         return Answer(replace(self.logged.lead, margin=0.0), *self.study.limits, doubt=doubt)
 
-    def _features(
-        self, trial: Trial, choices: np.ndarray | None, rows: np.ndarray | slice
-    ) -> np.ndarray:
-        states, coding = self.study.features(trial.family.feature_map)[rows], trial.family.coding
-        return (
-            coding.dense(states, coding.numbers(choices[rows]))
-            if coding and choices is not None
-            else states
-        )
+    def _features(self, trial: Trial, choices: np.ndarray | None) -> DesignMatrix:
+        """Of each row's state, with the policy's own action in place of the logged one."""
+        phi, coding = trial.family.phi, trial.family.coding
+        if not coding or choices is None:
+            return phi
+        return replace(phi, numbers=coding.numbers(choices[: self.study.sample.n]))
 
     def _panel_estimates(
         self, panel: list[Trial], choices: np.ndarray | None
@@ -127,7 +126,7 @@ class Targets:
         leaving = study.question.gamma * ~data.terminals * novelty[data.successors]
         (least, most), estimates, exits = study.limits, [], []
         for trial in panel:
-            starts = self._features(trial, choices, sample.starts)
+            starts = self._features(trial, choices)[sample.starts]
             values = starts @ trial.path[-1]
             weights, noise = trial.sensitivity(starts.mean(axis=0))
             name = f"LSTD{'' if choices is None else 'Q'} on {trial}"

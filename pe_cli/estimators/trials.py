@@ -1,24 +1,27 @@
 """Cross-validated fits of one set of features. Moments are summed by fold, so that every ridge and
 every fold costs only a solve."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
 
+from pe_cli.estimators.design_matrix import DesignMatrix, in_blocks
 from pe_cli.estimators.question import Question
 from pe_cli.estimators.sample import Sample
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
 from pe_cli.linalg.recurrence import decayed_sums
 from pe_cli.objective.exact import DenseExact
-from pe_cli.system.threads import thread_map
+from pe_cli.system.threads import thread_each, thread_map
 
 RIDGES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 # With a horizon, the adjoint is summed over about this many of the steps.
 ADJOINT_STEPS = 64
+# With more rows than this, one fold tells much about a trial.
+LEAST_SCREENED_ROWS = 4000
 
 
 class Family:
@@ -30,71 +33,101 @@ class Family:
         question: Question,
         feature_map: FeatureMap,
         coding: ActionCoding | None,
-        phi: np.ndarray,
-        onward: np.ndarray,
+        phi: DesignMatrix,
+        onward: DesignMatrix,
+        shared: "SharedSums | None" = None,
     ) -> None:
-        self.sample, self.question, self.feature_map, self.coding = (
-            sample,
-            question,
-            feature_map,
-            coding,
-        )
-        self.phi, self.onward = phi, onward
+        self.sample, self.question = sample, question
+        self.feature_map, self.coding = feature_map, coding
+        self.phi, self.onward, self.shared = phi, onward, shared or SharedSums()
         self.ratios = sample.data.ratios
 
-    def traces(self, lam: float) -> np.ndarray:
+    def traces(self, lam: float) -> DesignMatrix:
         """Each times its row's ratio."""
         data, traces = self.sample.data, self.phi
         ratios = np.ones(data.n) if self.ratios is None else self.ratios
         if lam:
             decays = np.append(0, self.question.gamma * lam * (ratios * ~data.ends)[:-1])
-            traces = decayed_sums(decays, traces)
-        return traces if self.ratios is None else traces * ratios[:, None].astype(traces.dtype)
+            traces = DesignMatrix.of(decayed_sums(decays, traces[:]))
+        return traces.scaled(ratios)
+
+    def moments(self, lam: float, needs_c: bool) -> "Moments":
+        traces, folds, width = self.traces(lam), self.sample.folds, self.phi.width
+        rewards, shared = self.sample.data.rewards.astype(self.phi.states.dtype), self.shared
+        key = lam, needs_c, self.onward.numbers[:, 0].astype(rewards.dtype).tobytes()
+        is_known = key == shared.key
+        a, b = np.zeros((len(folds), width, width)), np.zeros((len(folds), width))
+        c = np.zeros(a.shape if needs_c else (len(folds), 0))
+        lead = self.phi.leads[0]
+        parts = [(slice(lead, None), slice(1, None)), (slice(lead), slice(1))][: 2 - is_known]
+
+        def add(fold: int) -> None:
+            for rows in in_blocks(folds[fold]):
+                left = traces[rows].T
+                for columns, blocks in parts:
+                    differences = self.phi.blocks(blocks)[rows]
+                    differences -= self.onward.blocks(blocks)[rows]
+                    a[fold, :, columns] += left @ differences
+                b[fold] += left @ rewards[rows]
+                if needs_c and not is_known:
+                    phi = self.phi[rows]
+                    c[fold] += (left if self.question.horizon else phi.T) @ phi
+
+        thread_each(add, range(len(folds)))
+        if is_known:
+            a[..., :lead], c = shared.a, shared.c
+        shared.key, shared.a, shared.c = key, a[..., :lead], c
+        return Moments(a, b, c, np.array([len(rows) for rows in folds]))
 
     def trials(
-        self, lams: Sequence[float], ridges: Sequence[float] = RIDGES, reg: float = 0.0
+        self,
+        lams: Sequence[float],
+        ridges: Sequence[float] = RIDGES,
+        reg: float = 0.0,
+        screen: "Callable[[list[Trial]], list[Trial]] | None" = None,
     ) -> list["Trial"]:
-        """A ridge of 0 stands for the least-norm solution, under the penalty `reg`."""
-        needs_c = bool(self.question.horizon) or not all(ridges)
-        rewards, all_folds = self.sample.data.rewards.astype(self.phi.dtype), self.sample.folds
-        differences = list(thread_map(lambda rows: self.phi[rows] - self.onward[rows], all_folds))
+        """A ridge of 0 stands for the least-norm solution, under the penalty `reg`.
+
+        After the first fold, only the trials that `screen` keeps go on.
+        """
         trials = []
-        for lam, traces in zip(lams, thread_map(self.traces, lams), strict=True):
-
-            def sums(fold: int, traces: np.ndarray = traces) -> list[np.ndarray]:
-                left = traces[rows := all_folds[fold]].T
-                c = np.zeros(0)
-                if needs_c:
-                    phi = self.phi[rows]
-                    c = (left if self.question.horizon else phi.T) @ phi
-                found = left @ differences[fold], left @ rewards[rows], c
-                return [each.astype(np.float64) for each in found]
-
-            a, b, c = map(np.array, zip(*thread_map(sums, range(len(all_folds))), strict=True))
-            moments = Moments(a, b, c, np.array([len(rows) for rows in self.sample.folds]))
+        for lam in lams:
+            moments = self.moments(lam, needs_c=bool(self.question.horizon) or not all(ridges))
             trials += [Trial(self, moments, lam, ridge, reg) for ridge in ridges]
+        self._validate(trials, range(1))
+        is_large = self.sample.n > LEAST_SCREENED_ROWS
+        trials = screen(trials) if screen and is_large else trials
         # Iterating to a horizon is slow, so one fold has to do.
-        folds = range(
-            1 if self.question.horizon and self.sample.n > 4000 else len(self.sample.folds)
-        )
-        jobs = list(product(trials, folds))
-        for (trial, fold), path in zip(
-            jobs, thread_map(lambda job: job[0].fit(job[1]), jobs), strict=True
-        ):
-            trial.paths[fold] = path.astype(self.phi.dtype)
-        for fold in folds:
-            self._validate(trials, fold)
+        if not (self.question.horizon and is_large):
+            self._validate(trials, range(1, len(self.sample.folds)))
         return trials
 
-    def _validate(self, trials: list["Trial"], fold: int) -> None:
+    def _validate(self, trials: list["Trial"], folds: range) -> None:
+        jobs = list(product(trials, folds))
+        paths = thread_map(lambda job: job[0].fit(job[1]), jobs)
+        for (trial, fold), path in zip(jobs, paths, strict=True):
+            trial.paths[fold] = path.astype(self.phi.states.dtype)
+        thread_each(partial(self._predict, trials), folds)
+
+    def _predict(self, trials: list["Trial"], fold: int) -> None:
         rows = self.sample.folds[fold]
         last, before = (
             np.array([trial.paths[fold][step] for trial in trials]).T for step in (-1, -2)
         )
         for trial, here, there in zip(
-            trials, (self.phi[rows] @ last).T, (self.onward[rows] @ before).T, strict=True
+            trials, self.phi.times(last, rows).T, self.onward.times(before, rows).T, strict=True
         ):
             trial.held[rows], trial.held_onward[rows] = here, there
+
+
+@dataclass
+class SharedSums:
+    """What one policy's family can pass to the next: C, and the columns of A for the first block,
+    which all actions share."""
+
+    key: object = None
+    a: np.ndarray | None = None
+    c: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -170,19 +203,19 @@ class Trial:
         family, (a, _, c) = self.family, self.moments.means(None, self.ridge)
         traces, n = family.traces(self.lam), family.sample.n
         if not family.question.horizon:
-            weights = traces @ np.linalg.solve(a.T, query).astype(traces.dtype) / n
+            weights = traces.times(np.linalg.solve(a.T, query)) / n
             return weights, weights * self.td_errors
         steps, inverse = steps or family.question.horizon, np.linalg.inv(c)
         back, adjoints = (c - a).T, [inverse @ query]
         for _ in range(steps - 1):
             adjoints.append(np.clip(inverse @ (back @ adjoints[-1]), -1e15, 1e15))
         cuts = np.unique(np.linspace(0, steps, ADJOINT_STEPS + 1).astype(int))
-        weights = traces @ np.add.reduceat(adjoints, cuts[:-1]).T.astype(traces.dtype) / n
+        weights = traces.times(np.add.reduceat(adjoints, cuts[:-1]).T) / n
         to_go = steps - (cuts[:-1] + cuts[1:] - 1) // 2
         errors = (
             family.sample.data.rewards[:, None]
-            + family.onward @ self.path[to_go - 1].T
-            - family.phi @ self.path[to_go].T
+            + family.onward.times(self.path[to_go - 1].T)
+            - family.phi.times(self.path[to_go].T)
         )
         return weights.sum(axis=1), (weights * errors).sum(axis=1)
 

@@ -24,6 +24,15 @@ MOST_PAIRED = 6
 CURVED_WEIGHT, CURVED_FEATURES = 0.3, 80
 
 
+def side_by_side(states: np.ndarray, numbers: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """For each j, the first leads[j] columns of `states` times column j of `numbers`."""
+    out, start = np.empty((len(states), leads.sum()), states.dtype), 0
+    for lead, factor in zip(leads.tolist(), numbers.astype(states.dtype).T, strict=True):
+        np.multiply(states[:, :lead], factor[:, None], out=out[:, start : start + lead])
+        start += lead
+    return out
+
+
 @dataclass(frozen=True)
 class ActionCoding:
     """Block j of the features is the action's j-th number times the state's first `leads[j]`."""
@@ -106,11 +115,7 @@ class ActionCoding:
         return matrix_of(sparse.csr_array((values, columns, starts), (len(states), self.width)))
 
     def dense(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        out, start = np.empty((len(states), self.width), states.dtype), 0
-        for lead, factor in zip(self.leads.tolist(), numbers.astype(states.dtype).T, strict=True):
-            np.multiply(states[:, :lead], factor[:, None], out=out[:, start : start + lead])
-            start += lead
-        return out
+        return side_by_side(states, numbers, self.leads)
 
     def by_block(self, weights: np.ndarray) -> np.ndarray:
         """As (state features, blocks, …), so that one product values every action."""

@@ -70,9 +70,6 @@ class FeatureMap(ABC):
     def row_entries(self) -> int:
         return self.width
 
-    def times(self, observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self(observations) @ weights
-
     def require_consistent(self) -> None:
         """Raises a ValueError or an IndexError if the fields, as loaded, do not fit together."""
         if not self.low.shape == self.high.shape == (len(self.names),):

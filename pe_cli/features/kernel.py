@@ -138,9 +138,6 @@ class Kernel(FeatureMap):
         folded[self.bumps] = self.whitening @ weights[self.bumps]
         return folded
 
-    def times(self, observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self.unwhitened(observations) @ self.fold(weights)
-
     def relevance(self, observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The mean outer product of a fit's gradient, which shows the directions that matter."""
         points, bumps = self.points(observations), self.bumps

@@ -1,12 +1,16 @@
 """The next state and the reward, by kernel ridge regression."""
 
 import numpy as np
+from scipy import linalg
 
 from pe_cli.estimators.behavior import Behavior, Pool
+from pe_cli.estimators.design_matrix import in_blocks
 from pe_cli.estimators.simulator.manifold import Manifold
 from pe_cli.estimators.study import Study
+from pe_cli.estimators.surface import Surface
 from pe_cli.features.actions import ActionCoding
-from pe_cli.system.threads import thread_map
+from pe_cli.system.threads import thread_each, thread_map
+from pe_kernels.points import nearest_among
 
 CENTERS, ACTION_FEATURES = 450, 350
 RIDGES = 10.0 ** -np.arange(1.5, 12, 1.5)
@@ -27,15 +31,19 @@ class Regression:
         self.coding = ActionCoding.shared(
             study.action_set, study.taken, self.kernel.width, ACTION_FEATURES, 1.0
         )
-        self.features = self.coding.dense(
-            self.kernel(study.states[: data.n]).algebra(), self.coding.numbers(study.taken)
-        )
         # The linear terms are few and sure, so the ridge should hardly touch them.
         self.boosts = np.ones(self.coding.width)
         self.boosts[np.cumsum(self.coding.leads)[:-1]] = self.boosts[: self.kernel.bumps.start] = (
             LINEAR_BOOST
         )
-        self.features *= self.boosts
+        self.features = np.empty((data.n, self.coding.width))
+        numbers = self.coding.numbers(study.taken)
+
+        def encode(rows: np.ndarray) -> None:
+            states = self.kernel.encoded(study.states[rows], np.float64)
+            self.features[rows] = self.coding.dense(states, numbers[rows]) * self.boosts
+
+        thread_each(encode, in_blocks(np.arange(data.n)))
         here, there = (
             manifold.tamed(study.states[rows]) for rows in (slice(data.n), data.successors)
         )
@@ -48,8 +56,10 @@ class Regression:
         self.squares = list(thread_map(self.square, self.folds))
 
     def square(self, rows: np.ndarray) -> np.ndarray:
-        own = self.features[rows]
-        return own.T @ own
+        total = np.zeros((self.coding.width,) * 2)
+        for own in map(self.features.__getitem__, in_blocks(rows)):
+            total += own.T @ own
+        return total
 
 
 class Dynamics:
@@ -88,22 +98,22 @@ class Dynamics:
         errors[used] *= np.clip(sizes[0] / sizes[1], 1, 1.2)
         self.noise, self.behavior = errors[rows, :-1], behavior
         self.points = behavior.kernel.points(self.predicted[rows])
-        self.pool = Pool(behavior.locate(self.predicted[rows])[0], len(behavior.centers))
+        self.pool = Pool(behavior.locate_points(self.points)[0], len(behavior.centers))
         weights *= regression.boosts[:, None]
-        self.table = self.kernel.fold(self.coding.by_block(weights).reshape(self.kernel.width, -1))
+        table = self.coding.by_block(weights).reshape(self.kernel.width, -1)
+        self.surface = Surface(self.kernel, table)
 
     def noise_near(self, heading: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """`fractions` has `NEIGHBOURS` random numbers a row."""
-        rows = self.pool.draw(self.behavior.locate(heading)[0][:, None], fractions)
-        offsets = self.points[rows] - self.behavior.kernel.points(heading)[:, None]
-        return self.noise[
-            rows[np.arange(len(rows)), np.einsum("nki,nki->nk", offsets, offsets).argmin(axis=1)]
-        ]
+        points, nearest = self.behavior.kernel.points(heading), np.empty(len(heading), np.int64)
+        rows = self.pool.draw(self.behavior.locate_points(points)[0][:, None], fractions)
+        nearest_among(points, self.points, rows, nearest)
+        return self.noise[nearest]
 
     def predict(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean next states and rewards. `actions` are choices."""
         numbers = self.coding.numbers(actions)
-        blocks = (self.kernel.unwhitened(states) @ self.table).reshape(*numbers.shape, -1)
+        blocks = self.surface(states).reshape(*numbers.shape, -1)
         means = np.einsum("nj,njo->no", numbers, blocks)
         return states * self.remembers + means[:, :-1], means[:, -1]
 
@@ -118,12 +128,17 @@ def _ridge_fit(
     """Each target gets the ridge that suits it."""
     means = targets[used].mean(axis=0)
     centred = targets - means
-    sizes, directions = np.linalg.eigh(square / used.sum())
-    along = directions.T @ (features.T @ (centred * used[:, None])) / used.sum()
-    fits = np.array(
-        [directions @ (along / (np.maximum(sizes, 0)[:, None] + ridge)) for ridge in RIDGES]
-    )
-    guesses = (features[held] @ np.hstack(list(fits))).reshape(len(held), len(RIDGES), -1)
+    square, products = square / used.sum(), features.T @ (centred * used[:, None]) / used.sum()
+    solutions = []
+    for ridge in RIDGES:
+        try:
+            lower = np.linalg.cholesky(square + ridge * np.eye(len(square)))
+        except np.linalg.LinAlgError:
+            break  # rounding outweighs this ridge, and the smaller ones
+        solutions.append(linalg.cho_solve((lower.T, False), products, check_finite=False))
+    fits, stacked = np.array(solutions), np.hstack(solutions)
+    guesses = np.concatenate([features[rows] @ stacked for rows in in_blocks(held)])
+    guesses = guesses.reshape(len(held), len(fits), -1)
     best = np.square(guesses - centred[held][:, None]).sum(axis=0).argmin(axis=0)
     weights = fits[best, :, np.arange(len(best))].T
     weights[0] += means / LINEAR_BOOST

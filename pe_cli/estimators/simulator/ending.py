@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from pe_cli.estimators.sample import backwards
 from pe_cli.estimators.study import Study
+from pe_cli.estimators.surface import Surface
 
 CENTERS, OTHER_ROWS, NEAR_STEPS = 40, 3000, 6
 RIDGES, NEWTON_STEPS = (1.0, 1e-2, 1e-4, 1e-6), 20
@@ -43,13 +44,11 @@ class Ending:
         earned = np.zeros(len(weights))
         square = lasts.T @ lasts + 0.01 * np.diag(np.arange(lasts.shape[1]) > 0)
         earned[: lasts.shape[1]] = np.linalg.solve(square, lasts.T @ rewards)
-        self.table, self.rewards = (
-            self.kernel.fold(np.column_stack([weights, earned])),
-            (rewards.min(), rewards.max()),
-        )
+        self.surface = Surface(self.kernel, np.column_stack([weights, earned]))
+        self.rewards = rewards.min(), rewards.max()
 
     def predict(self, heading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        odds, rewards = (self.kernel.unwhitened(heading) @ self.table).T
+        odds, rewards = self.surface(heading).T
         return expit(odds), np.clip(rewards, *self.rewards)
 
 

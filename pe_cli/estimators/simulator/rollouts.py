@@ -16,7 +16,7 @@ from pe_cli.system.threads import thread_map
 
 LENGTHS = (1.5, 4.0)
 # Rollouts in each simulator: the first many if episodes are long, and up to the second if short.
-LEAST_ROLLOUTS, MOST_ROLLOUTS, ROLLOUT_ROWS = 200, 2000, 60_000
+LEAST_ROLLOUTS, MOST_ROLLOUTS, ROLLOUT_ROWS = 200, 2000, 30_000
 # Once the discount has fallen to this, the last rewards are taken to go on.
 SPENT, MOST_STEPS = 0.03, 2000
 NOVELTY_EVERY = 4
@@ -44,6 +44,7 @@ class Simulators:
             regression = Regression(study, self.manifold, length)
             folds = range(number, len(study.sample.folds), len(LENGTHS))
             self.members += thread_map(partial(Dynamics, regression, behavior=behavior), folds)
+            del regression  # so that the next can have its memory
         ending = self.members if data.terminals.any() else []
         self.endings = list(
             thread_map(lambda each: Ending(study, each.predicted, each.fold), ending)

@@ -1,0 +1,52 @@
+"""The features of a sample's rows. They are formed a few rows at a time, which keeps them in the
+cache, and spares each policy its own copies of a large matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pe_cli.features.actions import side_by_side
+
+BLOCK_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """Block j of row t is numbers[t, j] times the first leads[j] features of states[places[t]]."""
+
+    states: np.ndarray
+    places: np.ndarray
+    numbers: np.ndarray
+    leads: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> Self:
+        count, width = matrix.shape
+        return cls(matrix, np.arange(count), np.ones((count, 1)), np.array([width]))
+
+    @property
+    def width(self) -> int:
+        return int(self.leads.sum())
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        return side_by_side(self.states[self.places[rows]], self.numbers[rows], self.leads)
+
+    def blocks(self, chosen: slice) -> Self:
+        leads = self.leads[chosen]
+        states = self.states[:, : leads.max(initial=0)]
+        return replace(self, states=states, numbers=self.numbers[:, chosen], leads=leads)
+
+    def scaled(self, factors: np.ndarray) -> Self:
+        return replace(self, numbers=self.numbers * factors[:, None])
+
+    def times(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        rows = np.arange(len(self.places)) if rows is None else rows
+        weights = weights.astype(self.states.dtype)
+        return np.concatenate([self[own] @ weights for own in in_blocks(rows)])
+
+
+def in_blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """At least one, even if it is empty."""
+    return (rows[start : start + BLOCK_ROWS] for start in range(0, max(len(rows), 1), BLOCK_ROWS))
