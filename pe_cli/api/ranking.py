@@ -10,7 +10,7 @@ import numpy as np
 
 from pe_cli.api.keywords import Data, Keywords, Location, PolicySpec
 from pe_cli.api.logs import Logs
-from pe_cli.api.result import Unreliable, Value, folder_path
+from pe_cli.api.result import Summarised, Unreliable, Value, folder_path
 from pe_cli.api.session import resources
 from pe_cli.api.settings import RunSettings
 from pe_cli.data.episodes import Episodes
@@ -48,10 +48,8 @@ class Ranked:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Ranking:
+class Ranking(Summarised):
     """It prints as the command's table. Index it by a policy's name."""
-
-    summary: dict[str, Any]
 
     @property
     def policies(self) -> list[Ranked]:
@@ -67,18 +65,6 @@ class Ranking:
             )
             for each in self.summary["policies"]
         ]
-
-    @property
-    def status(self) -> Status:
-        return Status(self.summary["status"])
-
-    @property
-    def message(self) -> str:
-        return self.summary["message"]
-
-    @property
-    def warnings(self) -> list[str]:
-        return self.summary["warnings"]
 
     def __getitem__(self, name: str) -> Ranked:
         return {each.name: each for each in self.policies}[name]

@@ -38,13 +38,9 @@ class Value:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
-    """It prints as the command's report."""
-
+class Summarised:
     summary: dict[str, Any]
-    """All that summary.json holds."""
-    model: Model
-    log_text: str
+    """All that the command stores as JSON."""
 
     @property
     def status(self) -> Status:
@@ -58,6 +54,14 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         return self.summary["warnings"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Summarised):
+    """It prints as the command's report."""
+
+    model: Model
+    log_text: str
 
     @property
     def value(self) -> Value:

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.readers.options import ReadOptions
-from pe_cli.solvers.registry import resolve
 from pe_cli.solvers.settings import TOLERANCE_SETTINGS, SolverSettings
 from pe_cli.system.errors import InputError
 from pe_cli.system.rules import Number, Whole, path, setting, switch, text
@@ -36,17 +35,11 @@ class RunSettings(SolverSettings, ModelSettings, ReadOptions):
         super().__post_init__()
         if self.reg and "reg" not in self.algorithm.takes:
             raise self.cannot_honour("reg")
-        if self.horizon and (
-            self.lam or self.reg or self.log_every or resolve(self.algo) != "lstd"
-        ):
+        if self.horizon and (self.lam or self.reg or not self.is_direct):
             raise InputError(
                 "With a `horizon` there is no fixed point to iterate to: the values are built up "
                 "step by step from lstd's moments. Drop `algo`, `lam`, `reg` and `log_every`."
             )
-
-    @property
-    def is_direct(self) -> bool:
-        return resolve(self.algo) == "lstd" and not self.log_every
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -13,18 +13,15 @@ from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy, with_choices
 from pe_cli.data.transitions import Transitions
 from pe_cli.estimators.choice import Design
-from pe_cli.estimators.learned_policy import LearnedPolicy
+from pe_cli.estimators.learned_policy import LearnedPolicy, first_best
 from pe_cli.estimators.setup import Setup
 from pe_cli.features.actions import ActionCoding
 from pe_cli.objective.exact import DenseExact
 from pe_cli.solvers.driver import Driver
-from pe_cli.solvers.registry import resolve
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.solvers.status import Status
 from pe_cli.system.shortage import Shortages
 
-# Actions whose values differ by less than this share are tied, and the first of them is taken.
-TIE = 1e-9
 MOST_DENSE = 1000
 
 # From the weights that a policy is greedy for: θ, a mask of its visited entries, and any failure.
@@ -51,11 +48,6 @@ class Greedy(Policy):
         return np.eye(scores.shape[1] + 1)[first_best(scores)]
 
 
-def first_best(scores: np.ndarray) -> np.ndarray:
-    best = reduce(np.maximum, scores.T)[:, None]
-    return (scores >= best - TIE * np.abs(best)).argmax(axis=1)
-
-
 def plain_lspi(
     setup: Setup, design: Design, settings: SolverSettings, search: Search, blank: LearnedPolicy
 ) -> Found:
@@ -68,7 +60,7 @@ def plain_lspi(
         _by_a_solver, setup, replace(design, feature_map=None, coding=coding), settings, features
     )
     is_small = features.is_small and features.survey.form.is_dense and weights.size <= MOST_DENSE
-    if is_small and _is_direct(settings) and not design.lam:
+    if is_small and settings.is_direct and not design.lam:
         data = combine.join(list(features.chunks()))
         moments = ActionMoments(data.states.algebra(), data, blank.actions, setup.question.gamma)
         solve = partial(_from_moments, moments, design.reg)
@@ -98,10 +90,6 @@ def plain_lspi(
     return Found("plain greedy LSPI", policy, record["weights"], record["seen"], reason, status)
 
 
-def _is_direct(settings: SolverSettings) -> bool:
-    return resolve(settings.algo) == "lstd"
-
-
 def _from_moments(moments: ActionMoments, reg: float, weights: np.ndarray) -> Solution:
     """What `lstd` would find, without building each iteration's rows."""
     actions = first_best(moments.states @ weights)[moments.successors]
@@ -120,7 +108,7 @@ def _by_a_solver(
 ) -> Solution:
     acting = replace(setup, training=with_choices(features, Greedy(weights), 0))
     # A direct solve gives the weights of least norm, wherever it starts.
-    start = None if _is_direct(settings) else weights.T.ravel()
+    start = None if settings.is_direct else weights.T.ravel()
     problem = acting.problem(design, start, Shortages())
     outcome = Driver(problem, settings).run()
     failure = None if outcome.status.is_success else outcome.reason

@@ -17,15 +17,13 @@ from pe_cli.data.policy import Function
 from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.learned_policy import LearnedPolicy
 from pe_cli.estimators.sample import backwards
-from pe_cli.estimators.study import Study
+from pe_cli.estimators.study import ACTION_WEIGHT, Study
 from pe_cli.features.kernel import Kernel
 
 MOST_CENTERS, MOST_UNKNOWNS, LEAST_CENTERS = 250, 1000, 20
 RIDGES, CLONE_RIDGES = (1e-4, 1e-6), (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # In units of the usual spread of a state's action values.
 CAUTIONS = (4.0, 0.0)
-# How much the actions' values may differ, beside what they share.
-ACTION_WEIGHT = 0.3
 MOST_ITERATIONS, SETTLED = 12, 0.002
 ROLLOUTS = 80  # in each simulator. Candidates share their random numbers, so few are needed
 # A later candidate must be better by this share of the gain that has been made so far.

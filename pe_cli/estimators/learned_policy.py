@@ -15,6 +15,14 @@ from pe_cli.features.kernel import Kernel
 from pe_cli.features.onehot import OneHot
 from pe_cli.system.errors import InputError
 
+# Actions whose values differ by less than this share are tied, and the first of them is taken.
+TIE = 1e-9
+
+
+def first_best(scores: np.ndarray) -> np.ndarray:
+    best = reduce(np.maximum, scores.T)[:, None]
+    return (scores >= best - TIE * np.abs(best)).argmax(axis=1)
+
 
 @dataclass(frozen=True, eq=False)
 class LearnedPolicy:
@@ -62,7 +70,7 @@ class LearnedPolicy:
 
     def _from_scores(self, scores: np.ndarray) -> np.ndarray:
         if self.is_greedy:
-            return self._certain[scores.argmax(axis=1)]
+            return self._certain[first_best(scores)]
         shares = np.maximum(scores, 0) + 1e-200 * self.usual
         return shares / shares.sum(axis=1, keepdims=True)
 

@@ -183,6 +183,11 @@ class Targets:
         # A miss beyond doubt is the simulator's own, and carries over to other policies.
         sure = np.sign(misses) * np.sqrt(np.maximum(misses**2 - (2 * noise) ** 2, 0))
         simulated = self._simulated(rollouts, 0 * sure if is_exact else sure)
+        if not is_exact and fits.estimates:
+            # So few simulators may agree by luck. The fits show how much noise the logs do hold.
+            widest = simulated.margin * student(len(misses) - 1) / student(math.inf)
+            quietest = min(each.margin for each in fits.estimates)
+            simulated = replace(simulated, margin=min(max(quietest, simulated.margin), widest))
         gap = 0.0 if fits.doubt else fits.value - simulated.value
         doubt = float(np.median(np.abs(sure)))
         if is_exact and policy.can_act:

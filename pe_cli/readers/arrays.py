@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pe_cli.readers.nodes import Array, InMemory, Members, Node, SparseInMemory
+from pe_cli.readers.nodes import InMemory, Members, Node, SparseInMemory, Whole
 from pe_cli.system.errors import InputError
 from pe_cli.system.machine import require_memory
 
@@ -86,7 +86,7 @@ def _node(value: Any, file: str, name: str) -> Node:
     return InMemory(file, name, values.view(np.int64) if values.dtype.kind in "mM" else values)
 
 
-class _Packed(Array):
+class _Packed(Whole):
     """A member of an .npz file."""
 
     needs_open_file = True
@@ -96,7 +96,7 @@ class _Packed(Array):
         self.archive = archive
 
     @cached_property
-    def values(self) -> np.ndarray:
+    def values(self) -> np.ndarray:  # type: ignore[override]
         member = self.archive.getinfo(f"{self.name}.npy")
         require_memory(member.file_size, self.label, "Store it as HDF5 or Parquet, which stream.")
         try:
@@ -105,14 +105,3 @@ class _Packed(Array):
         except ValueError as error:
             fault = "is pickled, and pe never unpickles" if "pickle" in str(error) else "is damaged"
             raise InputError(f"{self.label} {fault}. Save it as an array of numbers.") from None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.values.dtype
-
-    def read(self, selection: Any = ()) -> np.ndarray:
-        return np.array(self.values[selection])

@@ -99,10 +99,10 @@ class View(Array, ABC):
         return self.origin.written(self.row_of(row))
 
 
-class InMemory(Array):
-    def __init__(self, file: str, name: str, values: np.ndarray) -> None:
-        super().__init__(file, name)
-        self.values = values
+class Whole(Array):
+    """An array whose numbers are all held at once."""
+
+    values: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,6 +114,12 @@ class InMemory(Array):
 
     def read(self, selection: Any = ()) -> np.ndarray:
         return np.array(self.values[selection])
+
+
+class InMemory(Whole):
+    def __init__(self, file: str, name: str, values: np.ndarray) -> None:
+        super().__init__(file, name)
+        self.values = values
 
 
 class SparseInMemory(Node):

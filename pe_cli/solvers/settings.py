@@ -57,5 +57,9 @@ class SolverSettings(Settings):
         return ALGORITHMS[resolve(self.algo)]
 
     @property
+    def is_direct(self) -> bool:
+        return resolve(self.algo) == "lstd" and not self.log_every
+
+    @property
     def row_order(self) -> str:
         return self.order or ("file" if self.algorithm.is_online else "random")

@@ -157,3 +157,13 @@ def test_refusals():
     assert not Path("runs").exists()
     shutil.copytree(run(path).folder, "plain-run")
     assert "not one that pe improve wrote" in refusal("run", data=path, policy="plain-run")
+
+
+def test_the_saved_policy_breaks_a_near_tie_as_the_search_did():
+    logs = {
+        "features": np.ones((40, 1)),
+        "actions": np.arange(40) % 2,
+        "rewards": 1 + 1e-12 * (np.arange(40) % 2),
+        "terminals": np.ones(40, bool),
+    }
+    assert improve(logs, plain=True, gamma=0.9, holdout=0).policy.act(np.ones(1)) == 0

@@ -192,3 +192,10 @@ def test_rank_reports_each_and_an_undetermined_policy_spoils_no_other():
     assert names == ["new $x$", "logged", "'@untried"]
     assert Path("both/ranking.png").stat().st_size > 5000
     assert "already holds" in refusal("rank", out="both", **flags)
+
+
+def test_sums_shared_among_policies_change_no_answer():
+    logs = Regulator().logs(40)
+    policies = {"soft": lambda states: -0.2 * states, "hard": lambda states: -0.6 * states}
+    together = pe_cli.rank(logs, policies)["hard"]
+    assert together.value == pe_cli.rank(logs, {"hard": policies["hard"]})["hard"].value
