@@ -9,7 +9,7 @@ import click
 
 from pe_cli.main import BLAS_THREAD_VARIABLES
 
-SPEED = ("steps", "ilstd", "assembly", "commands", "large", "growth", "release")
+SPEED = ("steps", "ilstd", "assembly", "commands", "large", "reading", "growth", "release")
 SOLVERS = ("tuning", "one_pass")
 ACCURACY = ("values", "targets", "improve", "coverage")
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}

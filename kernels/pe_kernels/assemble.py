@@ -7,8 +7,11 @@ import numpy as np
 from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import CsrRows, Matrix, Rows
 from pe_kernels.matrix import column_at, extent, prefetch_row, value_at
-from pe_kernels.simd import at, prefetch
+from pe_kernels.simd import FAN, at, first_largest, prefetch
 from pe_kernels.transition import next_state, value_or
+
+# Entries ahead at which a transition is fetched.
+AHEAD = 32
 
 
 class Accumulator(NamedTuple):
@@ -70,6 +73,13 @@ def add_row(
     return count
 
 
+@inline
+def _prefetch_transition(rows: Rows, t: int) -> None:
+    prefetch(rows.successors, t)
+    prefetch_row(rows.states, t)
+    prefetch_row(rows.states, min(t + 1, rows.first_patch - 1))
+
+
 @kernel
 def product_rows(
     rows: Rows,
@@ -92,10 +102,7 @@ def product_rows(
             return i
         begun, owed = written, 0.0
         for place in range(starts[i], starts[i + 1]):
-            ahead = at(row_numbers, min(place + 12, final))
-            prefetch(rows.successors, ahead)
-            prefetch_row(rows.states, ahead)
-            prefetch_row(rows.states, min(ahead + 1, rows.first_patch - 1))
+            _prefetch_transition(rows, at(row_numbers, min(place + AHEAD, final)))
             t = at(row_numbers, place)
             factor = value_or(values, place, 1.0) * value_or(rows.ratios, t, 1.0)
             written = add_row(rows.states, t, factor + owed, total, out.indices, written)
@@ -109,5 +116,51 @@ def product_rows(
             column = out.indices[place]
             out.values[place] = total.sums[column]
             total.sums[column], total.listed[column] = 0.0, 0
+        out.indptr[i - start + 1] = written
+    return stop
+
+
+@inline
+def _add_unlisted(matrix: Any, row: int, factor: float, sums: np.ndarray) -> None:
+    first, last = extent(matrix, row)
+    for position in range(first, last):
+        sums[column_at(matrix, first, position)] += factor * value_at(matrix, position)
+
+
+@kernel
+def swept_product_rows(
+    rows: Rows,
+    starts: np.ndarray,
+    row_numbers: np.ndarray,
+    values: np.ndarray | None,
+    start: int,
+    stop: int,
+    total: Accumulator,
+    out: CsrRows,
+) -> int:
+    """`product_rows` for few features. It lists nothing, and sweeps each row's sums for non-zeros.
+
+    The sums need FAN places to spare.
+    """
+    sums, written, final = total.sums, 0, len(row_numbers) - 1
+    out.indptr[0] = 0
+    for i in range(start, stop):
+        if written + len(sums) >= len(out.values):
+            return i
+        for place in range(starts[i], starts[i + 1]):
+            _prefetch_transition(rows, at(row_numbers, min(place + AHEAD, final)))
+            t = at(row_numbers, place)
+            factor = value_or(values, place, 1.0) * value_or(rows.ratios, t, 1.0)
+            successor, discount = next_state(rows, t)
+            _add_unlisted(rows.states, t, factor, sums)
+            if rows.gamma:
+                _add_unlisted(rows.states, successor, -discount * factor, sums)
+        for first in range(0, len(sums) - FAN, FAN):
+            if first_largest(sums, first)[1]:
+                for column in range(np.uint64(first), np.uint64(first + FAN)):
+                    out.indices[np.uint64(written)] = column
+                    out.values[np.uint64(written)] = sums[column]
+                    written += sums[column] != 0
+                    sums[column] = 0.0
         out.indptr[i - start + 1] = written
     return stop

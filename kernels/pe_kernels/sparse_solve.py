@@ -1,4 +1,10 @@
-"""An incomplete factorisation of a CSR matrix, to precondition Krylov methods."""
+"""Products with a CSR matrix, and an incomplete factorisation to precondition them.
+
+The factors are in single precision, since reading them is most of the cost of using them. Vectors
+stay double, so the preconditioner is still exactly linear.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,63 +13,111 @@ from pe_kernels.layout import CsrRows
 from pe_kernels.simd import at
 
 
-@kernel
-def incomplete_lu(
-    matrix: CsrRows, diagonal: np.ndarray, floors: np.ndarray, work: np.ndarray
-) -> None:
-    """ILU(0), in place, of a matrix with sorted columns whose diagonal lies at `diagonal`.
+class Factors(NamedTuple):
+    """(I + lower) diag(1 / inverses) (I + upper), by rows and without the diagonals."""
 
-    L has a unit diagonal, and U's diagonal is left inverted. Pivot i is kept at least floors[i],
-    so that singular and indefinite matrices still give a bounded factor. `work` is (d,) scratch.
-    """
-    starts, columns, values = matrix.indptr, matrix.indices, matrix.values
-    for i in range(len(diagonal)):
-        # Fill outside the pattern lands in `work` too, and is never read.
-        for place in range(starts[i], starts[i + 1]):
-            work[at(columns, place)] = at(values, place)
-        for place in range(starts[i], diagonal[i]):
-            pivot_row = at(columns, place)
-            factor = work[pivot_row] * at(values, diagonal[pivot_row])
-            work[pivot_row] = factor
-            for other in range(diagonal[pivot_row] + 1, starts[pivot_row + 1]):
-                work[at(columns, other)] -= factor * at(values, other)
-        for place in range(starts[i], starts[i + 1]):
-            values[place] = work[at(columns, place)]
-        values[diagonal[i]] = 1 / max(values[diagonal[i]], floors[i])
+    lower: CsrRows
+    upper: CsrRows
+    inverses: np.ndarray
 
 
 @inline
-def _dot(matrix: CsrRows, first: int, last: int, vector: np.ndarray) -> float:
-    """In two sums, since one would wait on each addition."""
-    even = odd = 0.0
-    for place in range(first, last - 1, 2):
-        even += at(matrix.values, place) * vector[at(matrix.indices, place)]
-        odd += at(matrix.values, place + 1) * vector[at(matrix.indices, place + 1)]
-    if (last - first) & 1:
-        even += at(matrix.values, last - 1) * vector[at(matrix.indices, last - 1)]
-    return even + odd
+def _dot(matrix: CsrRows, row: int, vector: np.ndarray) -> float:
+    """In four sums, since one would wait on each addition."""
+    first, last = at(matrix.indptr, row), at(matrix.indptr, row + 1)
+    columns, values, whole = matrix.indices, matrix.values, last - (last - first) % 4
+    a = b = c = d = 0.0
+    for place in range(first, whole, 4):
+        a += at(values, place) * vector[at(columns, place)]
+        b += at(values, place + 1) * vector[at(columns, place + 1)]
+        c += at(values, place + 2) * vector[at(columns, place + 2)]
+        d += at(values, place + 3) * vector[at(columns, place + 3)]
+    for place in range(whole, last):
+        a += at(values, place) * vector[at(columns, place)]
+    return (a + b) + (c + d)
 
 
 @kernel
-def lu_solve(factor: CsrRows, diagonal: np.ndarray, vector: np.ndarray) -> None:
-    """vector ← (LU)⁻¹ vector, for the result of `incomplete_lu`."""
-    starts = factor.indptr
-    for i in range(len(vector)):
-        vector[i] -= _dot(factor, starts[i], diagonal[i], vector)
-    for i in range(len(vector) - 1, -1, -1):
-        rest = _dot(factor, diagonal[i] + 1, starts[i + 1], vector)
-        vector[i] = (vector[i] - rest) * at(factor.values, diagonal[i])
+def multiply(matrix: CsrRows, vector: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Rows start to stop of matrix @ vector."""
+    for row in range(start, stop):
+        out[row] = _dot(matrix, row, vector)
 
 
 @kernel
-def lu_solve_transposed(factor: CsrRows, diagonal: np.ndarray, vector: np.ndarray) -> None:
-    """vector ← (LU)⁻ᵀ vector, for the result of `incomplete_lu`."""
-    starts, columns, values = factor.indptr, factor.indices, factor.values
+def transpose_in_order(
+    matrix: CsrRows, order: np.ndarray, gains: np.ndarray, cursors: np.ndarray, out: CsrRows
+) -> None:
+    """Write the transpose of the matrix, scaled on both sides by `gains`, with `order` for its rows
+    and columns. That sorts each row. cursors[j] is where column j goes, and is advanced."""
+    for place_of_row in range(len(order)):
+        row = order[place_of_row]
+        for position in range(matrix.indptr[row], matrix.indptr[row + 1]):
+            column = at(matrix.indices, position)
+            place = np.uint64(cursors[column])
+            cursors[column] += 1
+            out.indices[place] = place_of_row
+            out.values[place] = at(matrix.values, position) * gains[row] * gains[column]
+
+
+@kernel
+def incomplete_lu(
+    matrix: CsrRows, shifts: np.ndarray, floor: float, drop: float, work: np.ndarray, out: Factors
+) -> None:
+    """ILU(0) of a matrix with sorted rows, plus diag(`shifts`), without entries below `drop`.
+
+    Pivots are kept at least `floor`, so that singular and indefinite matrices still give bounded
+    factors. `work` is (d,) scratch. Each factor needs room for all of the matrix's entries.
+    """
+    lower, upper, columns = out.lower, out.upper, matrix.indices
+    below = above = lower.indptr[0] = upper.indptr[0] = 0
+    for i in range(len(shifts)):
+        first, last = matrix.indptr[i], matrix.indptr[i + 1]
+        # Fill outside the pattern lands in `work` too, and is never read.
+        work[i] = 0.0
+        for place in range(first, last):
+            work[at(columns, place)] = at(matrix.values, place)
+        while first < last and at(columns, first) < i:
+            j = at(columns, first)
+            first, entry = first + 1, work[j]
+            if abs(entry) >= drop:
+                lower.indices[below], lower.values[below] = j, entry * out.inverses[j]
+                below += 1
+                for other in range(upper.indptr[j], upper.indptr[j + 1]):
+                    work[at(upper.indices, other)] -= entry * at(upper.values, other)
+        inverse = out.inverses[i] = 1 / max(work[i] + shifts[i], floor)
+        for place in range(first, last):
+            j = at(columns, place)
+            upper.indices[np.uint64(above)] = j
+            upper.values[np.uint64(above)] = work[j] * inverse
+            above += (j != i) & (abs(work[j]) >= drop)
+        lower.indptr[i + 1], upper.indptr[i + 1] = below, above
+
+
+@kernel
+def solve_lower(factors: Factors, vector: np.ndarray, start: int, stop: int) -> None:
+    """Rows start to stop of vector ← L⁻¹ vector. The earlier rows that they need must be done."""
+    for i in range(start, stop):
+        vector[i] -= _dot(factors.lower, i, vector)
+
+
+@kernel
+def solve_upper(factors: Factors, vector: np.ndarray, start: int, stop: int) -> None:
+    """Rows start to stop of vector ← (DU)⁻¹ vector. The later rows that they need must be done."""
+    for i in range(stop - 1, start - 1, -1):
+        vector[i] = vector[i] * factors.inverses[i] - _dot(factors.upper, i, vector)
+
+
+@kernel
+def lu_solve_transposed(factors: Factors, vector: np.ndarray) -> None:
+    """vector ← (LDU)⁻ᵀ vector."""
+    lower, upper = factors.lower, factors.upper
     for i in range(len(vector)):
-        solved = vector[i] = vector[i] * at(values, diagonal[i])
-        for place in range(diagonal[i] + 1, starts[i + 1]):
-            vector[at(columns, place)] -= at(values, place) * solved
+        solved = vector[i]
+        for place in range(upper.indptr[i], upper.indptr[i + 1]):
+            vector[at(upper.indices, place)] -= at(upper.values, place) * solved
+        vector[i] = solved * factors.inverses[i]
     for i in range(len(vector) - 1, -1, -1):
         solved = vector[i]
-        for place in range(starts[i], diagonal[i]):
-            vector[at(columns, place)] -= at(values, place) * solved
+        for place in range(lower.indptr[i], lower.indptr[i + 1]):
+            vector[at(lower.indices, place)] -= at(lower.values, place) * solved

@@ -1,9 +1,10 @@
 """A validated data set, held in memory when small and streamed when not."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pe_cli.data.header import Header
 from pe_cli.data.matrices import FeatureMatrix, stack
 from pe_cli.data.part import Encoder, Part
 from pe_cli.data.survey import Columns, Survey, survey_part
+from pe_cli.data.tally import StateSample, Tally
 from pe_cli.data.transitions import Transitions
 from pe_cli.system.errors import InputError
 from pe_cli.system.machine import free_memory
@@ -20,6 +22,7 @@ HELD_BYTES = 1 << 28
 
 # Runs a function on each part, in order, on other machines.
 PartMapper: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+SomeTally = TypeVar("SomeTally", bound=Tally)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Episodes:
     survey: Survey
     chunk_rows: int | None = None  # set to stream whatever the size
     mapper: PartMapper | None = None
+    _tallies: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(
@@ -73,21 +77,35 @@ class Episodes:
         return self.survey.size <= HELD_BYTES and not self.must_stream
 
     def chunks(self) -> Iterator[Transitions]:
+        start = 0
         for part in self.parts:
-            yield from part.chunks()
+            for chunk in part.chunks():
+                for tally in self._tallies.values():
+                    tally.offer(start, chunk)
+                start += chunk.n
+                yield chunk
+
+    def expect(self, key: Hashable, make: Callable[[], SomeTally]) -> SomeTally:
+        """The tally of this name, which passes made for other reasons will fill from now on."""
+        if key not in self._tallies:
+            self._tallies[key] = make()
+        return self._tallies[key]
+
+    def filled(self, tally: SomeTally) -> SomeTally:
+        """It makes a pass if no other has finished the tally."""
+        if tally.rows < self.n:
+            deque(self.chunks(), maxlen=0)
+        return tally
 
     def sample_rows(self, count: int) -> np.ndarray:
         """The numbers of at most `count` rows, drawn evenly and the same each time."""
         return np.sort(np.random.default_rng(0).choice(self.n, min(count, self.n), replace=False))
 
+    def expect_sample(self, count: int) -> StateSample:
+        return self.expect(count, lambda: StateSample(self.sample_rows(count)))
+
     def sample_states(self, count: int) -> FeatureMatrix:
-        chosen = self.sample_rows(count)
-        pieces, start = [], 0
-        for chunk in self.chunks():
-            first, last = np.searchsorted(chosen, [start, start + chunk.n])
-            pieces.append(chunk.states[chosen[first:last] - start])
-            start += chunk.n
-        return stack(pieces)
+        return stack(self.filled(self.expect_sample(count)).pieces)
 
     def discount(self, given: float | None, ends_anyway: bool = False) -> float:
         """`given`, else the data's own. With a horizon, the sum of rewards `ends_anyway`."""

@@ -8,13 +8,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from pe_cli.data.row_sets import union
+from pe_cli.system.threads import thread_each
 from pe_kernels.layout import CsrRows, DenseRows, KHotRows, Matrix
 
 TINY = float(np.finfo(np.float32).tiny)
 MOST_FEATURES = 2**31 - 1
 # Fourth powers of features must stay finite.
 LARGEST_NUMBER = 1e60
-_PRODUCT_ROWS = 1 << 14
+_PRODUCT_ROWS, _CACHED_ENTRIES = 1 << 14, 1 << 17
+# Data with chunks this large will need Numba anyway.
+_COMPILED_ENTRIES = 1 << 21
+# Searching for a column's number costs what clearing this many places of a table does.
+_SEARCH_COST = 100
 
 
 class FeatureMatrix(ABC):
@@ -300,14 +306,26 @@ class KHot(FeatureMatrix):
         return KHot(_renumbered(self.indices, columns, self.width), len(columns))
 
     def widen_ranges(self, low: np.ndarray, high: np.ndarray) -> None:
-        high[self.indices.ravel()] = 1
+        high[self._columns_in_use()] = 1
 
     def mark_used(self, used: np.ndarray) -> None:
-        used[self.indices.ravel()] = True
+        used[self._columns_in_use()] = True
 
     def column_squares(self) -> np.ndarray:
         """Near enough to scale by: a repeated index counts only twice."""
-        return np.bincount(self.indices.ravel(), minlength=self.width).astype(np.float64)
+        if self.entries < _COMPILED_ENTRIES:
+            return np.bincount(self.indices.ravel(), minlength=self.width).astype(np.float64)
+        from pe_kernels.assemble import count_columns
+
+        counts = np.zeros(self.width, np.int64)
+        count_columns(self.for_kernels(), 0, len(self), counts)
+        return counts.astype(np.float64)
+
+    def _columns_in_use(self) -> np.ndarray:
+        """Perhaps with repeats."""
+        if self.entries < max(_COMPILED_ENTRIES, 8 * self.width):
+            return self.indices.ravel()
+        return np.flatnonzero(self.column_squares())
 
     def row_sums(self, of: np.ufunc) -> np.ndarray:
         return self.summed().row_sums(of)
@@ -345,13 +363,23 @@ def stack(matrices: Sequence[FeatureMatrix]) -> FeatureMatrix:
 
 
 def _renumbered(indices: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
+    if _SEARCH_COST * indices.size < width:
+        return np.searchsorted(columns, indices).astype(indices.dtype)
     numbers = np.zeros(width, indices.dtype)
     numbers[columns] = np.arange(len(columns))
-    return numbers.take(indices)
+    # NumPy widens the indices first, which is quick only while they fit in the cache.
+    flat, out = indices.reshape(-1), np.empty(indices.size, indices.dtype)
+
+    def renumber(start: int) -> None:
+        own = slice(start, start + _CACHED_ENTRIES)
+        numbers.take(flat[own], out=out[own], mode="clip")
+
+    thread_each(renumber, range(0, len(flat), _CACHED_ENTRIES))
+    return out.reshape(indices.shape)
 
 
 def _rows_with_any(marks: np.ndarray) -> np.ndarray:
     """Quick when they are few."""
     if np.count_nonzero(marks) > len(marks):
         return np.flatnonzero(marks.any(axis=1))
-    return np.unique(np.flatnonzero(marks) // marks.shape[1])
+    return union(np.flatnonzero(marks) // marks.shape[1])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pe_cli.data.row_sets import union
 from pe_cli.estimators.estimate import Estimate
 from pe_cli.objective.block import Block
 from pe_cli.objective.problem import Problem
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 BLOCK_ROWS = 1 << 19
 # One long episode is cut into this many blocks, if it has this many rows a block and a feature.
 SINGLE_EPISODE_BLOCKS, LEAST_ROWS = 30, 5
-ADJOINT_TOLERANCE, ADJOINT_CYCLES = 1e-2, 6
+ADJOINT_TOLERANCE, ADJOINT_CYCLES = 1e-2, 12
 
 
 @dataclass
@@ -124,6 +125,6 @@ def _tally(
     values, differences = block.products(theta)
     influence = z_y * (data.rewards - differences)
     influence[data.starts] += start_weight * (values[data.starts] - start_value)
-    firsts = np.union1d(np.flatnonzero(data.firsts), np.arange(0, block.n, unit_rows or block.n))
+    firsts = union(np.flatnonzero(data.firsts), np.arange(0, block.n, unit_rows or block.n))
     weight = block.gamma * float(np.abs(z_y[outside]).sum())
     return Tally(np.add.reduceat(influence, firsts), data.continues and not unit_rows, weight)

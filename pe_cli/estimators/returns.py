@@ -8,11 +8,53 @@ import numpy as np
 
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.matrices import FeatureMatrix, stack
+from pe_cli.data.tally import Tally
+from pe_cli.data.transitions import Transitions
 from pe_cli.estimators.question import Question
 
 # Later rewards are left out of the sums by age.
 NEGLIGIBLE_DISCOUNT, OLDEST = 1e-9, 1 << 20
 MOST_CUT_STATES = 2000
+
+
+class ReturnSums(Tally):
+    """By episode, and by age."""
+
+    def __init__(self, episodes: Episodes, question: Question) -> None:
+        gamma, survey = question.gamma, episodes.survey
+        fading = math.log(NEGLIGIBLE_DISCOUNT) / math.log(gamma) if 0 < gamma < 1 else math.inf
+        oldest = min(question.horizon or OLDEST, survey.longest_episode, OLDEST)
+        self.reach = int(min(oldest, fading + 1 if gamma else 1))
+        self.discounts = np.append(gamma ** np.arange(self.reach), 0.0)
+        self.by_age = np.zeros(self.reach + 1)
+        self.totals, self.lengths = np.zeros(episodes.count), np.zeros(episodes.count, np.int64)
+        self.terminated, self.started = np.zeros((2, episodes.count), bool)
+        self.stride, self.last = 1 + survey.truncated // MOST_CUT_STATES, -1
+        self.cuts: list[np.ndarray] = []
+        self.states: list[FeatureMatrix] = []
+
+    @classmethod
+    def expected(cls, episodes: Episodes, question: Question) -> Self:
+        return episodes.expect(question, lambda: cls(episodes, question))
+
+    def add(self, chunk: Transitions) -> None:
+        heads = np.append(0, np.flatnonzero(chunk.ends[:-1]) + 1)
+        sizes = np.diff(heads, append=chunk.n)
+        own = self.last + (not chunk.continues) + np.arange(len(heads))
+        ages = np.arange(chunk.n) - np.repeat(heads - self.lengths[own], sizes)
+        np.minimum(ages, self.reach, out=ages)
+        self.started[own] |= chunk.starts[heads]
+        started = self.started[own]
+        rewards = chunk.rewards if started.all() else chunk.rewards * np.repeat(started, sizes)
+        self.totals[own] += np.add.reduceat(rewards * self.discounts[ages], heads)
+        self.by_age[: ages.max() + 1] += np.bincount(ages, rewards)
+        self.lengths[own] += sizes
+        tails, self.last = heads + sizes - 1, own[-1]
+        self.terminated[own] = chunk.terminals[tails]
+        is_cut = chunk.ends[tails] & ~chunk.terminals[tails] & started
+        is_cut &= (np.cumsum(is_cut) - 1) % self.stride == 0
+        self.cuts.append(own[is_cut])
+        self.states.append(chunk.states[chunk.successors[tails[is_cut]]])
 
 
 @dataclass(frozen=True)
@@ -30,52 +72,17 @@ class Returns:
 
     @classmethod
     def of(cls, episodes: Episodes, question: Question) -> Self:
-        gamma, survey = question.gamma, episodes.survey
-        fading = math.log(NEGLIGIBLE_DISCOUNT) / math.log(gamma) if 0 < gamma < 1 else math.inf
-        reach = int(
-            min(
-                question.horizon or math.inf,
-                survey.longest_episode,
-                fading + 1 if gamma else 1,
-                OLDEST,
-            )
-        )
-        discounts, by_age = np.append(gamma ** np.arange(reach), 0.0), np.zeros(reach + 1)
-        totals, lengths = np.zeros(episodes.count), np.zeros(episodes.count, np.int64)
-        terminated, started = np.zeros((2, episodes.count), bool)
-        stride, cuts, states, last = 1 + survey.truncated // MOST_CUT_STATES, [], [], -1
-        for chunk in episodes.chunks():
-            heads = np.union1d(0, np.flatnonzero(chunk.firsts))
-            sizes = np.diff(heads, append=chunk.n)
-            own = last + (not chunk.continues) + np.arange(len(heads))
-            ages = np.arange(chunk.n) - np.repeat(heads - lengths[own], sizes)
-            np.minimum(ages, reach, out=ages)
-            started[own] |= chunk.starts[heads]
-            rewards = (
-                chunk.rewards
-                if started[own].all()
-                else chunk.rewards * np.repeat(started[own], sizes)
-            )
-            totals[own] += np.add.reduceat(rewards * discounts[ages], heads)
-            by_age[: ages.max() + 1] += np.bincount(ages, rewards)
-            lengths[own] += sizes
-            tails, last = heads + sizes - 1, own[-1]
-            terminated[own] = chunk.terminals[tails]
-            is_cut = chunk.ends[tails] & ~chunk.terminals[tails] & started[own]
-            is_cut &= (np.cumsum(is_cut) - 1) % stride == 0
-            cuts.append(own[is_cut])
-            states.append(chunk.states[chunk.successors[tails[is_cut]]])
-        kept = np.flatnonzero(started)
-        places = np.searchsorted(kept, np.concatenate(cuts))
+        sums = episodes.filled(ReturnSums.expected(episodes, question))
+        kept = np.flatnonzero(sums.started)
         return cls(
             question,
             kept,
-            totals[kept],
-            lengths[kept],
-            terminated[kept],
-            by_age[:reach],
-            places,
-            stack(states),
+            sums.totals[kept],
+            sums.lengths[kept],
+            sums.terminated[kept],
+            sums.by_age[:-1],
+            np.searchsorted(kept, np.concatenate(sums.cuts)),
+            stack(sums.states),
         )
 
     @property

@@ -11,6 +11,7 @@ from pe_cli.data.policy import Policy
 from pe_cli.estimators.choice import Design, choose
 from pe_cli.estimators.fallback import with_fallback
 from pe_cli.estimators.question import Question
+from pe_cli.estimators.returns import ReturnSums
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.estimators.study import Study
 from pe_cli.features.actions import ActionCoding
@@ -44,6 +45,7 @@ class Setup:
         question = Question(
             training.discount(settings.gamma, bool(settings.horizon)), settings.horizon
         )
+        ReturnSums.expected(training, question)
         actions = ActionSet.of(stored) if policy else None
         if actions and not actions.count and settings.lam:
             raise InputError(

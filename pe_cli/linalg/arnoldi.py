@@ -6,6 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from pe_cli.system.state import Stateful
+from pe_cli.system.threads import ranges, thread_each, thread_map
+
+# A basis larger than this is worth a second thread.
+SHARED_NUMBERS = 1 << 20
 
 
 class Arnoldi(Stateful):
@@ -46,9 +50,14 @@ class Arnoldi(Stateful):
         """Take in T @ direction, using it up. Returns whether the space can grow any further."""
         size, known = self.size, self.basis[: self.size + 1]
         scale, column = np.linalg.norm(product), np.zeros(size + 1)
+        pieces = [slice(*each) for each in ranges(len(product), 1 + (known.size > SHARED_NUMBERS))]
+
+        def subtract(own: slice) -> None:
+            product[own] -= along @ known[:, own]
+
         for _ in range(sweeps):
-            along = known @ product
-            product -= along @ known
+            along = sum(thread_map(lambda own: known[:, own] @ product[own], pieces))
+            thread_each(subtract, pieces)
             column += along
         rest = float(np.linalg.norm(product))
         column = self.rotation[: size + 1, : size + 1] @ column

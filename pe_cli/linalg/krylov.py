@@ -10,12 +10,15 @@ from pe_cli.linalg.arnoldi import Arnoldi
 from pe_cli.linalg.sparse_factors import Solve
 from pe_cli.system.state import Stateful
 
-CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 60, 20, 500
+CYCLE, COMPLETE_CYCLE, LONGEST_CYCLE = 30, 20, 500
 BASIS_NUMBERS = 1 << 25
 # A cycle that cuts the residual by less than this much is slow.
-SLOW = 1.4
+SLOW = 1.18
 # A cycle stops early at the first residual if its steps are cheap, and else at the second.
 SOLVED, NEARLY_SOLVED, CHEAP_PRODUCT = 1e-12, 1e-6, 2e6
+
+
+Operator = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class System(Protocol):
     def product_work(self) -> float: ...
 
     def times(self, x: np.ndarray, transposed: bool = False) -> np.ndarray: ...
+
+    def preconditioned(self, solve: Solve, transposed: bool, roughly: bool) -> Operator:
+        """`times` after `solve`. If it may be done `roughly`, single precision will do."""
 
 
 class Krylov(Stateful):
@@ -92,9 +98,11 @@ class Krylov(Stateful):
         solve, search = preconditioner.build(), Arnoldi(system.size, length)
         search.begin(self.residual)
         enough = min(self.aim * np.linalg.norm(self.target), 1e-2 * search.length)
+        # The true residual, between cycles, makes up for rounding. If that is slow, none is risked.
+        operator = system.preconditioned(solve, self.transposed, roughly=not self.attempt)
         while search.remaining > enough:
             self.work += 3 * system.product_work
-            product = system.times(solve(search.direction, self.transposed), self.transposed)
+            product = operator(search.direction)
             if not search.add(product, sweeps=2 if preconditioner.is_complete else 1):
                 break
         x = self.x + solve(search.solution(), self.transposed)

@@ -55,21 +55,32 @@ class Band:
     """A reverse Cuthill–McKee order. ILU in it needs far fewer iterations than in tiling order."""
 
     def __init__(self, matrix: sparse.csr_array) -> None:
-        d, self.entries = matrix.shape[0], matrix.nnz
-        marks = np.ones(matrix.nnz, bool)
+        self.entries, marks = matrix.nnz, np.ones(matrix.nnz, bool)
         graph = sparse.csr_array((marks, matrix.indices, matrix.indptr), shape=matrix.shape)
-        graph = graph + graph.T + sparse.eye_array(d, dtype=bool, format="csr")
+        graph = graph + graph.T
         degrees = np.diff(graph.indptr)
         hubs = np.flatnonzero(degrees > max(LEAST_HUB_DEGREE, HUB_FACTOR * np.median(degrees)))
         hubs = hubs[np.argsort(degrees[hubs], kind="stable")][-MOST_HUBS:]
-        others = np.setdiff1d(np.arange(d), hubs, assume_unique=True)
+        others = np.setdiff1d(np.arange(len(degrees)), hubs, assume_unique=True)
         graph = graph[others][:, others] if len(hubs) else graph
         order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        self.order = np.concatenate([others[order], hubs])
+        self.order, steps = np.concatenate([others[order], hubs]), np.arange(len(others))
 
-        neighbours = np.argsort(order).astype(np.int32)[graph.indices]
-        reach = np.maximum.accumulate(np.maximum.reduceat(neighbours, graph.indptr[:-1])[order])
-        self.widths = (reach - np.arange(len(others)) + 1.0) + len(hubs)
+        places, filled = np.empty_like(order), np.flatnonzero(np.diff(graph.indptr))
+        places[order] = steps
+        furthest = steps.copy()
+        furthest[places[filled]] = np.maximum.reduceat(places[graph.indices], graph.indptr[filled])
+        # The last place that each place, or one before it, shares an entry with.
+        self.reach = np.maximum.accumulate(np.maximum(furthest, steps))
+        self.widths = (self.reach - steps + 1.0) + len(hubs)
+
+    def halves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Two runs from the ends inwards, which share no entry, and what lies between them."""
+        count = len(self.reach)
+        cut = int(np.searchsorted(np.arange(count) + self.reach, count - 1))
+        other_cut = int(self.reach[cut - 1]) + 1 if cut else 0
+        first, middle, second, hubs = np.split(self.order, [cut, other_cut, count])
+        return first, second[::-1], np.concatenate([middle, hubs])
 
     def cost(self, copies: int = 1) -> Cost:
         """To factor it in this order, with `copies` unknowns for each of its columns.

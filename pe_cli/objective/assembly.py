@@ -1,6 +1,6 @@
 """Assembling A, b and C. They are sums here, so that blocks, files and workers add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any
 
@@ -18,6 +18,8 @@ SMALL_PRODUCT = 1 << 22
 TILE_ROWS, TILE_COLUMNS = 4096, 1024
 PIECES = 16
 BUFFER_ENTRIES = 1 << 20
+# Looking at this many of a result's places costs what keeping track of one addition does.
+SWEEP_SPEED = 8
 
 
 class TooLarge(Exception):
@@ -32,6 +34,7 @@ class Moments:
     b: np.ndarray
     c: Any  # None unless it was asked for
     most_entries: float = np.inf
+    squares: np.ndarray | None = None  # of each column, near enough to scale by
 
     def __post_init__(self) -> None:
         if self.a.size > self.most_entries:
@@ -42,7 +45,9 @@ class Moments:
         self.b += other.b
         if self.c is not None:
             self.c += other.c
-        return Moments(self.a, self.b, self.c, self.most_entries)
+        if self.squares is not None:
+            self.squares += other.squares
+        return replace(self)
 
     def dense(self, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A, b and C over the features that the mask keeps."""
@@ -118,6 +123,7 @@ class Transposed:
             from pe_kernels import assemble as kernels
 
         self.kernels, self.d = kernels, matrix.shape[1]
+        self.row_entries = matrix.entries / len(matrix)
         form = matrix.for_kernels()
         pieces = ranges(n, min(PIECES, 2 * (matrix.entries // (32 * self.d))))
         counts = np.zeros((len(pieces), self.d), np.int64)
@@ -136,17 +142,19 @@ class Transposed:
 
     def times(self, rows: Rows, most_entries: float) -> sparse.csr_array:
         """Σ_t q_t (row t of the matrix) u_tᵀ, with its columns in no order."""
-        d, capacity = self.d, max(BUFFER_ENTRIES, 2 * self.d)
+        d, capacity = self.d, max(BUFFER_ENTRIES, 2 * self.d + 2 * self.kernels.FAN)
         sizes: list[int] = []
+        is_swept = d * d < SWEEP_SPEED * len(self.row_numbers) * self.row_entries
+        multiply = self.kernels.swept_product_rows if is_swept else self.kernels.product_rows
 
         def work(piece: tuple[int, int]) -> list[sparse.csr_array]:
             start, stop = piece
-            total = self.kernels.Accumulator(np.zeros(d), np.zeros(d, np.uint8))
+            total = self.kernels.Accumulator(np.zeros(d + self.kernels.FAN), np.zeros(d, np.uint8))
             parts = []
             while start < stop:
                 starts = np.empty(stop - start + 1, np.int64)
                 out = CsrRows(starts, np.empty(capacity, np.uint32), np.empty(capacity))
-                reached = self.kernels.product_rows(
+                reached = multiply(
                     rows, self.starts, self.row_numbers, self.values, start, stop, total, out
                 )
                 parts.append(Csr.filled(out, reached - start, d).matrix)

@@ -89,6 +89,9 @@ class Block:
         carry = self.data.states[first : self.n].algebra().T @ np.array(weights)
         return carry + inherited * self.carry if inherited else carry
 
+    def column_squares(self) -> np.ndarray:
+        return self.data.states[: self.n].column_squares()
+
     def products(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's φ·vector and u·vector."""
         values = self.data.states @ vector

@@ -41,7 +41,7 @@ class LargeOptimum:
         if problem.reg:
             system = LargeSystem(problem)
             krylov = Krylov(system, system.target)
-            if not krylov.run(1e-10, most_cycles=30):
+            if not krylov.run(1e-10, most_cycles=60):
                 raise self._refusal("f* could not be found exactly")
             self.theta = krylov.x[: system.d]
 

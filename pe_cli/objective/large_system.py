@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pe_cli.data.matrices import Csr
 from pe_cli.linalg.incomplete_lu import IncompleteLu
-from pe_cli.linalg.krylov import Preconditioner
+from pe_cli.linalg.krylov import Operator, Preconditioner
+from pe_cli.linalg.products import product
 from pe_cli.linalg.sparse_factors import Band, CannotFactor, Solve, complete_lu
 from pe_cli.objective.assembly import Moments, TooLarge, assemble, restrict
 from pe_cli.objective.block import Block
@@ -65,7 +67,7 @@ class LargeSystem:
         theta, w = np.split(x, 2) if self.reg else (None, x) if transposed else (x, None)
         if self.is_assembled:
             if not self.reg:
-                return self.a.T @ x if transposed else self.a @ x
+                return self.a.T @ x if transposed else product(Csr(self.a).for_kernels(), x)
             back, forth = -(self.a.T @ w), self.a @ theta + self.c @ w
         else:
             self.rows_touched += self.problem.n
@@ -75,6 +77,12 @@ class LargeSystem:
         if self.reg:
             return np.concatenate([back + self.reg * x[: self.d], forth])
         return -back if transposed else forth
+
+    def preconditioned(self, solve: Solve, transposed: bool, roughly: bool) -> Operator:
+        is_plain = self.is_assembled and not (self.reg or transposed)
+        if roughly and is_plain and isinstance(solve, IncompleteLu):
+            return solve.rough_product
+        return lambda vector: self.times(solve(vector, transposed), transposed)
 
     @cached_property
     def band(self) -> Band:
@@ -108,20 +116,21 @@ class LargeSystem:
             return
         try:
             work = partial(_assemble_one_step, bool(self.reg), min(worthwhile, affordable))
-            moments = problem.rows.total(work)
+            moments = problem.rows.moments(work)
         except TooLarge:
             if affordable < worthwhile:
                 problem.shortages.allow("a sparse A", fits=False)
             return
         problem.shortages.allow("a sparse A", fits=True)
         self.rows_touched += problem.n
-        self.a = restrict(moments.a, problem.visited) / problem.n
+        self.a = restrict(moments.a, problem.visited)
+        self.a.data /= problem.n
         self.c = None if moments.c is None else restrict(moments.c, problem.visited) / problem.n
+        problem.c_diagonal = np.asarray(moments.squares)[problem.visited] / problem.n
         self.b = moments.b[problem.visited] / problem.n
 
     def _incomplete(self, scales: np.ndarray, shift: np.ndarray | float) -> Solve:
-        matrix = self.a + sparse.diags_array(shift) if np.any(shift) else self.a
-        return IncompleteLu(matrix, scales, self.band.order).solve
+        return IncompleteLu(self.a, scales, self.band, shift)
 
     def _for_large_reg(self, make: Callable[..., Solve]) -> Solve:
         """Eliminate θ. What is left, ρC + AAᵀ, is near PPᵀ for P = A + √(ρ diag C)."""
@@ -169,4 +178,5 @@ def _assemble_one_step(with_c: bool, most_entries: float, block: Block) -> Momen
     """A itself if λ = 0. With traces, a sparse stand-in that discounts as much in the long run."""
     decay = block.gamma * block.lam
     gamma = (block.gamma - decay) / (1 - decay) if decay < 1 else 0.0
-    return assemble(replace(block, gamma=gamma, lam=0.0, carry=None), with_c, most_entries)
+    moments = assemble(replace(block, gamma=gamma, lam=0.0, carry=None), with_c, most_entries)
+    return replace(moments, squares=block.column_squares())

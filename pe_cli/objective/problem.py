@@ -84,7 +84,7 @@ class Problem:
     @cached_property
     def c_diagonal(self) -> np.ndarray:
         """Over the visited features, and near enough to scale by."""
-        return self.rows.total(_column_squares)[self.visited] / self.n
+        return self.rows.total(Block.column_squares)[self.visited] / self.n
 
     @cached_property
     def route(self) -> Route:
@@ -100,7 +100,3 @@ class Problem:
     @cached_property
     def projection(self) -> Projection:
         return Projection(self.visited, self.exact.span if self.exact else None)
-
-
-def _column_squares(block: Block) -> np.ndarray:
-    return block.data.states[: block.n].column_squares()

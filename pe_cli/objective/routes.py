@@ -67,9 +67,11 @@ def route_for(
     rows: RowStore, visited: np.ndarray, reg: float, ridge: float, shortages: Shortages
 ) -> Route:
     count, start = int(visited.sum()), work_clock.now()
-    is_sparse = not rows.episodes.survey.form.is_dense
+    survey = rows.episodes.survey
     may_be_table = (
-        count > LEAST_SPARSE_TABLE and not reg and is_sparse and rows.sample.widest_row == 1
+        count > LEAST_SPARSE_TABLE
+        and not (reg or survey.form.is_dense)
+        and (survey.widest_row if survey.form.is_binary else rows.sample.widest_row) == 1
     )
     if may_be_table and (table := _table(rows, visited, shortages)):
         return Route("sparse solution of a table", lambda: table, work_clock.now() - start)
@@ -93,7 +95,7 @@ def _dense_moments(
     ridge: float,
     work: Callable[[Block], Moments] | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sums = rows.total(work or partial(assemble, with_c=True), most_rows=rows.trace_block_rows)
+    sums = rows.moments(work or partial(assemble, with_c=True), rows.trace_block_rows)
     a, b, c = (np.divide(total, rows.n, out=total) for total in sums.dense(visited))
     penalised = np.arange(1, len(b))
     for matrix in (a, c) if ridge else ():
@@ -110,7 +112,7 @@ def _table(rows: RowStore, visited: np.ndarray, shortages: Shortages) -> Exact |
         return None
     work = partial(assemble, with_c=True, most_entries=TABLE_ENTRIES + 2 * rows.n)
     try:
-        sums = rows.total(work, most_rows=rows.trace_block_rows)
+        sums = rows.moments(work, rows.trace_block_rows)
         a, c = (restrict(matrix, visited) / rows.n for matrix in (sums.a, sums.c))
         return TableExact(a, sums.b[visited] / rows.n, c, shortages)
     except (TooLarge, CannotFactor):

@@ -12,7 +12,7 @@ import numpy as np
 from pe_cli.data import combine
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.matrices import Csr, FeatureMatrix
-from pe_cli.data.part import Part
+from pe_cli.data.part import CHUNK_ENTRIES, Part
 from pe_cli.data.transitions import Transitions
 from pe_cli.objective.block import Block
 from pe_cli.objective.projection import Projection
@@ -22,7 +22,7 @@ from pe_kernels.clock import work_clock
 
 Total = TypeVar("Total")
 
-BLOCK_TRACE_ENTRIES = 1 << 24
+BLOCK_TRACE_ENTRIES, ENTRIES_PER_FEATURE = 1 << 24, 256
 SAMPLE_ROWS, SAMPLE_ENTRIES = 8192, 1 << 22
 
 
@@ -63,13 +63,16 @@ class RowStore:
         self.row_entries = counts["entries"] / counts["states"]
         self._loaded: Block | None = None
         self._projected: Block | None = None
-        if episodes.is_small:
-            self.load("The data")
+        self._sample_count = int(
+            np.clip(SAMPLE_ENTRIES / max(self.row_entries, 1), 256, SAMPLE_ROWS)
+        )
+        if not episodes.survey.form.is_dense:  # which often proves too large to solve outright
+            episodes.expect_sample(self._sample_count)
 
     @property
     def pass_work(self) -> float:
         """The cost of a gradient in a solver's units. Reading the rows again costs far more."""
-        return self.n * (self.row_entries + 4) * (0.7 if self._loaded else 10)
+        return self.n * (self.row_entries + 4) * (0.7 if self._is_held else 10)
 
     @cached_property
     def trace_entries(self) -> float:
@@ -87,11 +90,10 @@ class RowStore:
     @cached_property
     def sample(self) -> FeatureMatrix:
         """The features of some rows from all over the data."""
-        count = int(np.clip(SAMPLE_ENTRIES / max(self.row_entries, 1), 256, SAMPLE_ROWS))
         with work_clock.paused():
             if self._loaded is None:
-                return self.recipe.narrow(self.episodes.sample_states(count))
-            return self._loaded.data.states[self.episodes.sample_rows(count)]
+                return self.recipe.narrow(self.episodes.sample_states(self._sample_count))
+            return self._loaded.data.states[self.episodes.sample_rows(self._sample_count)]
 
     def load(
         self, who: str, bytes_per_row: float = 0, projection: Projection | None = None
@@ -121,11 +123,12 @@ class RowStore:
     ) -> Iterator[Block]:
         """The rows in order."""
         most_rows = most_rows or self.n
-        if self._loaded is not None and self.n <= most_rows:
-            whole = self._projected or self.load("", 0, projection) if projection else self._loaded
-            return iter([whole])
+        if self._is_held and self.n <= most_rows:
+            return iter([self.load("The data", 0, projection)])
         streamed = map(self.recipe.compact, self.episodes.chunks())
-        blocks = self.recipe.blocks([self._loaded.data] if self._loaded else streamed, most_rows)
+        blocks = self.recipe.blocks(
+            [self.load("The data").data] if self._is_held else streamed, most_rows
+        )
         return map(projection.apply, blocks) if projection else blocks
 
     def total(
@@ -139,6 +142,20 @@ class RowStore:
             return reduce(operator.iadd, map(work, self.blocks(projection, most_rows)))
         task = partial(_total_of_part, self.recipe, most_rows or self.n, projection, work)
         return reduce(operator.iadd, self.episodes.mapper(task, self.episodes.parts))
+
+    def moments(self, work: Callable[[Block], Total], most_rows: int | None = None) -> Total:
+        """`total`, for a pass that is made once. Many sparse rows of few features are quicker to
+        sum chunk by chunk, within the cache, than to join."""
+        survey = self.episodes.survey
+        is_long = survey.counts["entries"] > CHUNK_ENTRIES >= ENTRIES_PER_FEATURE * self.d
+        if not is_long or survey.form.is_dense or self.episodes.mapper:
+            return self.total(work, most_rows=most_rows)
+        chunks = map(self.recipe.compact, self.episodes.chunks())
+        return reduce(operator.iadd, map(work, self.recipe.blocks(chunks, most_rows or self.n)))
+
+    @property
+    def _is_held(self) -> bool:
+        return self._loaded is not None or self.episodes.is_small
 
     def _trace_entries(self, episode_rows: float) -> float:
         decay = self.recipe.gamma * self.recipe.lam

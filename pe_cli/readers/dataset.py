@@ -23,6 +23,7 @@ from pe_cli.readers.roles import Needs
 from pe_cli.readers.source import Source
 from pe_cli.readers.spool import Spool
 from pe_cli.system.errors import InputError, listed
+from pe_cli.system.machine import require_memory
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Dataset:
         for source, header in zip(self.sources, headers, strict=True):
             _require_alike(first, header, self.sources[0], source)
             dropped.update(header.dropped)
+        what = f"{self.name}: dataset '{first.role}', with {first.width} features,"
+        require_memory(100.0 * first.width, what, "Use fewer.")
         has_actions = all(header.actions for header in headers)
         common = replace(
             first,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers.layout import no_rows
 from pe_cli.readers.link import SAME_STATE
 from pe_cli.readers.log import Log
@@ -17,7 +18,7 @@ BLOCK_ENTRIES = 1 << 21
 
 def require_order(log: Log, motion: Motion, timeline: Timeline, ends: np.ndarray) -> None:
     """Refuse interleaved environments and shuffled rows."""
-    rows = np.setdiff1d(np.flatnonzero(timeline.kept(0, motion.size - 1)), ends)[:LAG_ROWS]
+    rows = without(np.flatnonzero(timeline.kept(0, motion.size - 1)), ends)[:LAG_ROWS]
     if len(rows) < LEAST_PAIRS:
         return
     lags = range(2, min(MOST_ENVS, motion.size // 4) + 1)
@@ -67,18 +68,18 @@ def unmarked_resets(log: Log) -> np.ndarray:
 def ring_order(log: Log, ends: np.ndarray) -> np.ndarray | None:
     """The rows from the oldest on, if each environment's last row leads on to its first, and all
     of them break at one place that no flag marks."""
-    firsts = np.union1d(0, log.layout.streams)
+    firsts = union(0, log.layout.streams)
     size = log.rows // len(firsts)
     if not log.next_states or size < LEAST_PAIRS or not len(ends) or (firsts % size).any():
         return None
-    open_ended = firsts[~np.isin(firsts + size - 1, ends)][:8].tolist()
+    open_ended = firsts[~among(firsts + size - 1, ends)][:8].tolist()
     for first in open_ended:
         last = lenient(log.next_states, first + size - 1, first + size)
         if last.distances(lenient(log.states, first, first + 1))[0] > SAME_STATE:
             return None
     if not open_ended:
         return None
-    seams = np.unique(np.setdiff1d(unmarked_resets(log), np.union1d(ends + 1, firsts)) % size)
+    seams = np.unique(without(unmarked_resets(log), union(ends + 1, firsts)) % size)
     return (
         (firsts[:, None] + np.roll(np.arange(size), -seams[0])).ravel() if len(seams) == 1 else None
     )
@@ -94,7 +95,7 @@ def unmarked_time_limit(motion: Motion, timeline: Timeline) -> int | None:
         sizes = motion.step_sizes(rows, rows + 1, rows)
         is_odd = sizes > 2 * np.quantile(sizes, 0.8)
     else:
-        is_odd = np.isin(motion.ids[rows + 1], motion.ids[motion.seen(timeline.starts, 0)])
+        is_odd = among(motion.ids[rows + 1], motion.ids[motion.seen(timeline.starts, 0)])
     odd, every = np.bincount(ages, is_odd), np.bincount(ages)
     for age in np.flatnonzero(odd > 0.5 * every).tolist():
         count = every[age::age].sum()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pe_cli.data.row_sets import among
 from pe_cli.readers.marks import Marks, rows_of
 from pe_cli.readers.timeline import Timeline
 from pe_cli.system.errors import InputError
@@ -34,7 +35,7 @@ def settle_endings(marks: Marks, timeline: Timeline, is_delimited: bool) -> None
     is_true, is_cut = (timeline.ends_on(rows_of(mark)) for mark in (terminals, timeouts))
     is_flagged = timeline.ends_on(marks.ends)
     # Where a log just stops, that alone says nothing of how its episode would have ended.
-    stops_short = np.isin(
+    stops_short = among(
         timeline.stops + timeline.has_next, np.append(marks.log.layout.streams, marks.log.rows)
     )
     has_ended = (

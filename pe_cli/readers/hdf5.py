@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 
 from pe_cli.readers.nodes import Array, Group, Node, plain, to_number
+from pe_cli.readers.small_datasets import SmallDatasets
 from pe_cli.system.errors import InputError, missing_extra
 from pe_cli.system.files import atomic_path, fingerprint, require_unchanged
 from pe_cli.system.machine import format_bytes
@@ -75,9 +76,13 @@ class Hdf5Node(Node):
         self.stored = stored
 
     def attribute(self, name: str) -> Any:
-        names = {plain(str(each)): each for each in self.stored.attrs}
+        names = self._attribute_names
         value = self.stored.attrs[names[plain(name)]] if plain(name) in names else None
         return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    @cached_property
+    def _attribute_names(self) -> dict[str, str]:
+        return {plain(str(each)): each for each in self.stored.attrs}
 
 
 class Hdf5Group(Hdf5Node, Group):
@@ -89,7 +94,11 @@ class Hdf5Group(Hdf5Node, Group):
         return list(map(str, self.stored))
 
     def has(self, name: str) -> bool:
-        return "/" not in name and self.stored.id.links.exists(name.encode(errors="replace"))
+        return name in self._name_set
+
+    @cached_property
+    def _name_set(self) -> frozenset[str]:
+        return frozenset(self._names)
 
     def child(self, name: str) -> Node:
         try:
@@ -103,16 +112,12 @@ class Hdf5Group(Hdf5Node, Group):
         return kind(self.file, f"{self.name}/{name}".lstrip("/"), stored)
 
     def values_at(self, path: str) -> np.ndarray | None:
-        """h5py's own objects cost several times as much as reading a small dataset."""
-        with suppress(KeyError, OSError, TypeError, ValueError):
-            dataset = h5py.h5d.open(self.stored.id, path.encode())
-            dtype, shape = dataset.dtype, dataset.shape
-            is_whole = dataset.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
-            if is_whole and dtype.kind in "biuf" and dataset.get_storage_size():
-                values = np.empty(shape, dtype)
-                dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
-                return values
-        return super().values_at(path)
+        values = self._small_datasets.read(path)
+        return super().values_at(path) if values is None else values
+
+    @cached_property
+    def _small_datasets(self) -> SmallDatasets:
+        return SmallDatasets(self.stored)
 
 
 class Hdf5Array(Hdf5Node, Array):

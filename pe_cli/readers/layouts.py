@@ -1,6 +1,7 @@
 """Recognising how a tool has laid its trajectories out."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,9 +14,10 @@ from pe_cli.readers.layout import Layout, as_array, gathered
 from pe_cli.readers.nodes import Array, Group, Members, Node, numbered, to_number
 from pe_cli.readers.options import STATE_ROLES, ReadOptions
 from pe_cli.readers.roles import Needs, Roles
-from pe_cli.readers.spool import Spool
+from pe_cli.readers.spool import MEMORY_BYTES, Spool
 from pe_cli.system.errors import InputError
 
+KEPT_NUMBERS = 1 << 16
 # Names that have other uses too. They count only if they have one number for each row.
 LOOSE_ROLES = (
     *("masks", "not_dones", "is_first", "episode", "step", "time", "env", "valid"),
@@ -54,8 +56,13 @@ def read_layout(request: Request) -> Layout:
         layout = _flat(request)
     if not request.needs.states_only:
         order.put_in_order(layout, request.options, request.spool)
-    # Text and tables are parsed once, so the rest must then do without the file too.
-    if not all(node.needs_open_file for node in layout.found.values()):
+    # Text and tables are parsed once, so the rest must then do without the file too. So does a
+    # small file, which costs more to open again than to keep.
+    nodes = layout.found.values()
+    size = sum(node.size if isinstance(node, Array) else math.inf for node in nodes)
+    has_room = request.spool.size < MEMORY_BYTES / 2 and not request.options.chunk_rows
+    is_small = size <= KEPT_NUMBERS and has_room
+    if is_small or not all(node.needs_open_file for node in nodes):
         for key, node in layout.found.items():
             if node.needs_open_file:
                 layout.found[key] = gathered(node, None, request.spool)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pe_cli.data import combine
 from pe_cli.data.matrices import stack
+from pe_cli.data.row_sets import union
 from pe_cli.data.transitions import Transitions, number_successors
 from pe_cli.readers.log import Log
 from pe_cli.readers.timeline import Timeline
@@ -29,7 +30,7 @@ def linked_chunks(
             np.arange(timeline.starts[each], timeline.stops[each] + 1, most_rows) for each in long
         ]
         cuts = np.concatenate([timeline.starts, *inner])
-    cuts = np.union1d(cuts, log.rows)
+    cuts = union(cuts, log.rows)
     totals, piece, before = timeline.rows_before(cuts), 0, None
     while totals[piece] < totals[-1]:
         last = min(np.searchsorted(totals, totals[piece] + most_rows // 2, "right"), len(cuts) - 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers.columns import Vector, require_rows
 from pe_cli.readers.layout import no_rows
 from pe_cli.readers.log import Log
@@ -55,7 +56,7 @@ class Marks:
     @property
     def ends(self) -> np.ndarray:
         marks = filter(None, (self.terminals, self.timeouts, *self.dones))
-        return np.unique(np.concatenate([no_rows(), *(mark.rows for mark in marks)]))
+        return union(no_rows(), *(mark.rows for mark in marks))
 
     def of(self, role: str, value: int = 1) -> list[Mark]:
         return [
@@ -129,12 +130,12 @@ def read_marks(log: Log, options: ReadOptions, goes_on: Mark | None, marks: Mark
         return
     stated, zeros = marks.terminals, goes_on.rows
     is_named = "not_dones" in options.named_keys()
-    if stated is None or is_named or np.isin(zeros, stated.rows).all():
+    if stated is None or is_named or among(zeros, stated.rows).all():
         # Then `terminals` marks every end, and the zeros the true ones.
         marks.terminals = goes_on
         marks.dones += [stated] if stated else []
-    elif np.isin(stated.rows, np.concatenate([zeros, zeros + 1])).all():
-        marks.dones.append(Mark(goes_on.column, np.setdiff1d(zeros, stated.rows - 1), no_rows()))
+    elif among(stated.rows, np.concatenate([zeros, zeros + 1])).all():
+        marks.dones.append(Mark(goes_on.column, without(zeros, stated.rows - 1), no_rows()))
     else:
         raise InputError(
             f"{log.file}: '{stated.name}' and the zeros of '{goes_on.name}' mark different rows as "

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pe_cli.data.matrices import FeatureMatrix
+from pe_cli.data.row_sets import without
 from pe_cli.readers.columns import States
 from pe_cli.readers.link import SAME_STATE
 from pe_cli.readers.log import Log
@@ -16,6 +17,7 @@ SKETCH_WIDTH, MOST_PLAIN_WIDTH = 8, 64
 REPEATS = 4
 # Log-likelihood ratios that settle whether discrete states jump: in all, and for each pair.
 DECISIVE, DECISIVE_EACH = 7.0, 0.3
+LEAST_STRIDE = 8
 
 
 def lenient(column: States, start: int, stop: int) -> FeatureMatrix:
@@ -87,7 +89,7 @@ class Motion:
         """Whether the moves from these rows to the following ones are resets, rather than steps
         like those from the `usual` rows. None if the states do not tell."""
         rows = self.seen(rows)
-        usual = np.setdiff1d(usual, rows, assume_unique=True)
+        usual = without(usual, rows)
         if len(rows) < 2 or len(usual) < 3:
             return None
         if self.ids is not None:
@@ -114,21 +116,30 @@ class Motion:
 def _discrete_jumps(ids: np.ndarray, rows: np.ndarray, usual: np.ndarray) -> bool | None:
     """A reset forgets the state before it. So compare how well the state before predicts each
     state after, with how well the other states after do."""
-    count, before, after = ids.max() + 1, ids[rows], ids[rows + 1]
-    prior = (np.bincount(ids, minlength=count) / len(ids))[after]
-    pairs = np.sort(ids[usual] * count + ids[usual + 1])
-    moves = np.diff(
-        [np.searchsorted(pairs, before * count + after, side) for side in ("left", "right")], axis=0
-    )[0]
-    visits = np.bincount(ids[usual], minlength=count)[before]
-    as_step = (moves + 0.5 * np.where(before == after, 0.5, prior)) / (visits + 0.5)
-    as_reset = (np.bincount(after, minlength=count)[after] - 1 + 2 * prior) / (len(rows) + 1)
-    evidence = np.log(as_reset / as_step)
+    evidence, predictability = _reset_evidence(ids, rows, usual)
+    # With many states and few rows, even ordinary steps are mostly new, and so look like resets.
+    ordinary = usual[:: max(len(usual) // len(rows), LEAST_STRIDE)]
+    others = without(usual, ordinary)
+    bias = max(_reset_evidence(ids, ordinary, others)[0].mean(), 0)
     # Where any state may follow any other, a step and a reset look alike.
     for verdict, gains in (
-        (True, evidence),
-        (False, np.minimum(-evidence, np.log(as_step / prior))),
+        (True, evidence - bias),
+        (False, np.minimum(-evidence, predictability)),
     ):
         if gains.sum() > DECISIVE and gains.mean() > DECISIVE_EACH:
             return verdict
     return None
+
+
+def _reset_evidence(
+    ids: np.ndarray, rows: np.ndarray, usual: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row's move, the log-odds of a reset over a step, and of a step over chance."""
+    count, before, after = ids.max() + 1, ids[rows], ids[rows + 1]
+    prior = (np.bincount(ids, minlength=count) / len(ids))[after]
+    pairs, own = np.sort(ids[usual] * count + ids[usual + 1]), before * count + after
+    moves = np.searchsorted(pairs, own, "right") - np.searchsorted(pairs, own)
+    visits = np.bincount(ids[usual], minlength=count)[before]
+    as_step = (moves + 0.5 * np.where(before == after, 0.5, prior)) / (visits + 0.5)
+    as_reset = (np.bincount(after, minlength=count)[after] - 1 + 2 * prior) / (len(rows) + 1)
+    return np.log(as_reset / as_step), np.log(as_step / prior)

@@ -1,9 +1,10 @@
 """What every container looks like from inside: a tree of named groups and arrays."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pe_cli.system.errors import InputError, listed
 DEEPEST = 32
 
 
+@lru_cache(1024)
 def plain(name: str) -> str:
     """A name without its letter case and its choice of separators."""
     return re.sub(r"[\s.-]+", "_", name.strip().lower())
@@ -55,7 +57,7 @@ class Array(Node, ABC):
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape, dtype=object))
+        return math.prod(self.shape)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -147,7 +149,7 @@ class Group(Node, ABC):
 
     def find(self, path: str) -> Node | None:
         """The node at `path`, in any letter case."""
-        for name in (path, *path.strip("/").split("/", 1)[:1]):
+        for name in (path, path.strip("/").split("/", 1)[0]) if "/" in path else (path,):
             if stored := name if name and self.has(name) else self.plain_names.get(plain(name)):
                 node, rest = self.child(stored), path.strip("/")[len(name) + 1 :]
                 return node if not rest else node.find(rest) if isinstance(node, Group) else None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union
 from pe_cli.readers.buffers import PADDING, UNFILLED
 from pe_cli.readers.layout import no_rows
 from pe_cli.readers.log import Log
@@ -39,8 +40,8 @@ def settle_masks(marks: Marks, motion: Motion, timeline: Timeline) -> Mark | Non
         return goes_on
     if (
         terminals
-        and not np.isin(masks.rows, terminals.rows).all()
-        and not np.isin(terminals.rows, masks.rows).all()
+        and not among(masks.rows, terminals.rows).all()
+        and not among(terminals.rows, masks.rows).all()
     ):
         raise _unclear(masks)
     return goes_on or masks
@@ -50,9 +51,7 @@ def drop_zero_rows(log: Log, ends: np.ndarray, motion: Motion, timeline: Timelin
     """A state of zero with no reward can be real, so it takes more than that to drop a row."""
     lasts = timeline.stops[-1:] - 1
     in_window = (motion.rewards == 0) & (motion.states.row_sums(np.abs) == 0)
-    could_pad = in_window[
-        np.union1d(motion.seen(ends) + 1, motion.seen(timeline.stops - 1, 0))
-    ].any()
+    could_pad = in_window[union(motion.seen(ends) + 1, motion.seen(timeline.stops - 1, 0))].any()
     if not len(lasts) or not (could_pad or len(_zero_rows(log, lasts[0], lasts[0] + 1))):
         return
     zeros = _zero_rows(log, 0, log.rows)
@@ -61,8 +60,8 @@ def drop_zero_rows(log: Log, ends: np.ndarray, motion: Motion, timeline: Timelin
     runs.starts, runs.stops = runs_of(zeros)
     runs.terminated = runs.has_next = runs.midway = np.zeros(len(runs.starts), bool)
     runs.split(timeline.starts)
-    follows_end, is_flagged = np.isin(runs.starts - 1, ends), runs.ends_on(ends)
-    closes = np.isin(runs.stops, np.concatenate([timeline.stops, log.layout.finals]))
+    follows_end, is_flagged = among(runs.starts - 1, ends), runs.ends_on(ends)
+    closes = among(runs.stops, np.concatenate([timeline.stops, log.layout.finals]))
     # Episodes that were padded to one length, and then put end to end.
     period = np.gcd.reduce(runs.stops[follows_end]) if follows_end.sum() > 2 else 0
     if period > 2 and np.ptp(runs.lengths[follows_end]):

@@ -3,6 +3,7 @@ final states, and the fake steps of an automatic reset."""
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers.columns import SideBySide
 from pe_cli.readers.marks import Mark, Marks, rows_of
 from pe_cli.readers.motion import Motion
@@ -28,7 +29,7 @@ def end_at_first_flags(marks: Marks, motion: Motion, timeline: Timeline) -> None
     if not extra.any():
         return
     stays_set = np.count_nonzero(stretches >= 0) - len(numbers) >= 0.9 * extra.sum()
-    inner = np.setdiff1d(motion.inner_rows(timeline), ends)
+    inner = without(motion.inner_rows(timeline), ends)
     resets = motion.jumps(stops[extra > 0] - 1, inner)
     if choice is None and (
         (stays_set and extra.sum() < timeline.lengths.sum() * 0.9) or extra.max() == 1
@@ -55,12 +56,12 @@ def runs_on_past_terminals(marks: Marks, motion: Motion, timeline: Timeline) -> 
     resets = np.concatenate(
         [timeline.stops - 1, *([marks.timeouts.rows] if marks.timeouts else [])]
     )
-    terminals = np.setdiff1d(marks.terminals.rows, resets)
-    repeated = terminals[np.isin(terminals + 1, marks.terminals.rows)]
+    terminals = without(marks.terminals.rows, resets)
+    repeated = terminals[among(terminals + 1, marks.terminals.rows)]
     if not len(terminals if choice else repeated):
         return False
     jumps = motion.jumps(
-        terminals if choice else repeated, np.setdiff1d(motion.inner_rows(timeline), ends)
+        terminals if choice else repeated, without(motion.inner_rows(timeline), ends)
     )
     has_resets = bool(marks.timeouts and len(marks.timeouts.rows)) or bool(marks.options.time_limit)
     if choice and (jumps or not has_resets):
@@ -92,9 +93,9 @@ def drop_final_rows(
         return
     timeline.late_rewards, lasts = timing == "arriving", timeline.stops - 1
     for mark in filter(None, (marks.terminals, marks.timeouts, *marks.dones)):
-        moved = np.isin(mark.rows, lasts) | timeline.late_rewards
-        rows = (mark.rows - moved)[~(moved & np.isin(mark.rows, timeline.starts))]
-        mark.rows = np.unique(rows)
+        moved = among(mark.rows, lasts) | timeline.late_rewards
+        rows = (mark.rows - moved)[~(moved & among(mark.rows, timeline.starts))]
+        mark.rows = union(rows)
     if timeline.late_rewards and log.actions and not log.layout.reward_timing:
         timeline.late_actions = _has_dummy_first_actions(log.actions, motion, timeline)
     timeline.has_next[:] = True
@@ -153,7 +154,7 @@ def settle_autoreset(marks: Marks, motion: Motion, timeline: Timeline) -> bool:
     else log the reset state in place of the final one. Whether this log does the latter."""
     log, mode = marks.log, marks.options.autoreset
     follows = np.append(timeline.starts[1:] == timeline.stops[:-1], False)[: len(timeline.starts)]
-    follows &= ~np.isin(timeline.stops, log.layout.streams) & timeline.ends_on(marks.ends)
+    follows &= ~among(timeline.stops, log.layout.streams) & timeline.ends_on(marks.ends)
     mode = mode or (None if log.layout.is_grouped else _autoreset(marks, motion, timeline, follows))
     if mode == "next-step":
         timeline.has_next |= follows
@@ -165,7 +166,7 @@ def _autoreset(marks: Marks, motion: Motion, timeline: Timeline, follows: np.nda
     log, lasts = marks.log, motion.seen(timeline.stops[follows] - 1, 2)
     if not len(lasts) or (log.next_states and motion.chained(lasts).mean() < 0.9):
         return None
-    usual = np.setdiff1d(motion.inner_rows(timeline), lasts + 1)
+    usual = without(motion.inner_rows(timeline), lasts + 1)
     earn_nothing = not motion.rewards[lasts + 1].any()
     is_fake = _are_fake(motion, lasts, usual) if earn_nothing else False
     advice = (

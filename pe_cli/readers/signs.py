@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers import disorder, endings, padding, resets
 from pe_cli.readers.layout import no_rows
 from pe_cli.readers.log import Log
@@ -31,7 +32,7 @@ def timeline_of(log: Log, options: ReadOptions) -> Timeline:
     is_delimited = _delimit(marks, timeline, is_first, is_last)
     read_marks(log, options, padding.settle_masks(marks, motion, timeline), marks)
     for mark in filter(None, (marks.terminals, marks.timeouts, *marks.dones)):
-        mark.rows = np.setdiff1d(mark.rows, layout.finals, assume_unique=True)
+        mark.rows = without(mark.rows, layout.finals)
     has_final = timeline.ends_on(layout.finals)
     timeline.has_next = has_final | ((timeline.stops == log.rows) & (log.states.rows > log.rows))
     timeline.trim(timeline.starts, timeline.stops - has_final, None)
@@ -45,7 +46,7 @@ def timeline_of(log: Log, options: ReadOptions) -> Timeline:
             # Among interleaved rows, steps and first flags would seem to end a stretch everywhere.
             is_trusted = layout.is_ordered or timeline.lengths.mean() > 2
             lasts = timeline.stops - 1 if is_trusted else no_rows()
-            disorder.require_order(log, motion, timeline, np.union1d(marks.ends, lasts))
+            disorder.require_order(log, motion, timeline, union(marks.ends, lasts))
         is_whole = timeline.lengths.sum() == log.rows and not (is_delimited or len(layout.midway))
         if is_whole and (order := disorder.ring_order(log, marks.ends)) is not None:
             raise Wrapped(order)
@@ -81,7 +82,7 @@ def _delimit(marks: Marks, timeline: Timeline, is_first: Mark | None, is_last: M
     does."""
     log, layout = marks.log, marks.log.layout
     streams = [layout.streams, Ids(env).changes() if (env := layout.array("env")) else no_rows()]
-    layout.streams = np.unique(np.concatenate(streams))
+    layout.streams = union(*streams)
     breaks = [mark.rows + 1 for mark in filter(None, (is_last, marks.one("last_rows")))]
     breaks += [] if layout.breaks is None else [layout.breaks]
     if (episode := layout.array("episode")) and len(changes := Ids(episode).changes()):
@@ -100,9 +101,7 @@ def _delimit(marks: Marks, timeline: Timeline, is_first: Mark | None, is_last: M
     timeline.split(np.concatenate([layout.streams, gaps, *breaks]))
     timeline.knows_starts = starts is not None
     timeline.midway = (
-        np.isin(timeline.starts, layout.midway)
-        if starts is None
-        else ~np.isin(timeline.starts, starts)
+        among(timeline.starts, layout.midway) if starts is None else ~among(timeline.starts, starts)
     )
     if starts is not None and not len(layout.midway) and is_first and not step:
         timeline.midway[0] &= is_first.name.lower() != "reset"  # it may only mark the later resets

@@ -11,6 +11,7 @@ import numpy as np
 from pe_cli.data.header import Header, Reference
 from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import rows_per_chunk
+from pe_cli.data.row_sets import among, union
 from pe_cli.data.transitions import Transitions
 from pe_cli.features.base import FeatureMap
 from pe_cli.readers.arrays import group_of
@@ -31,6 +32,9 @@ from pe_cli.readers.timeline import Timeline
 from pe_cli.system.errors import InputError
 from pe_cli.system.files import fingerprint, require_unchanged
 from pe_cli.system.machine import require_memory
+from pe_cli.system.threads import read_ahead
+
+LEAST_ROWS_AHEAD = 1000
 
 
 class Source:
@@ -59,9 +63,6 @@ class Source:
         with self._request() as request:
             log, timeline = self._with_timeline(self._log(request))
             layout, states = log.layout, log.states
-            require_memory(
-                100.0 * states.width, f"{states.label}, with {states.width} features,", "Use fewer."
-            )
             # Weights for the file's own features say nothing about features that pe builds.
             is_replaced = layout.role == "observations" and layout.has_features
             start = None if is_replaced else _node(request, "initial_theta")
@@ -94,7 +95,10 @@ class Source:
             most_rows = rows_per_chunk(log.states.row_entries, self.options.chunk_rows)
             size = 40.0 * min(most_rows, log.rows) * log.states.row_entries
             require_memory(size, f"A chunk of {log.file}", "Lower `chunk_rows`.")
-            yield from linked_chunks(log, timeline, most_rows, counts, self.needs.actions)
+            chunks = linked_chunks(log, timeline, most_rows, counts, self.needs.actions)
+            # Another source may use the spool meanwhile, and small chunks are not worth a thread.
+            is_apart = not self._parsed and LEAST_ROWS_AHEAD <= most_rows < log.rows
+            yield from read_ahead(chunks) if is_apart else chunks
 
     def feature_map(self) -> FeatureMap | None:
         with self._request() as request:
@@ -107,10 +111,10 @@ class Source:
             size = rows_per_chunk(max(log.states.row_entries, row_entries), self.options.chunk_rows)
             finals = log.layout.finals
             if log.layout.reward_timing and (ends := log.layout.array("timeouts")):
-                finals = np.union1d(np.flatnonzero(ends.read()), log.rows - 1)
+                finals = union(np.flatnonzero(ends.read()), log.rows - 1)
             for start in range(0, log.rows, size):
                 rows = np.arange(start, min(start + size, log.rows))
-                is_step = ~np.isin(rows, finals)
+                is_step = ~among(rows, finals)
                 own = start, start + len(rows), is_step
                 states = log.states.states(*own)[np.flatnonzero(is_step)]
                 yield log, states, log.actions.read(*own)[is_step] if log.actions else None
@@ -165,7 +169,7 @@ class Source:
             except Wrapped as ring:
                 layout = log.layout
                 layout.reorder(ring.order, self.spool)
-                layout.midway = np.union1d(0, layout.streams)
+                layout.midway = union(0, layout.streams)
                 layout.notes.append(
                     "The buffer has wrapped, so its oldest rows give no start state."
                 )

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from pe_cli.data.row_sets import among, union
+
 PER_STRETCH = ("starts", "stops", "terminated", "has_next", "midway")
 
 
@@ -40,7 +42,7 @@ class Timeline:
 
     def split(self, rows: np.ndarray) -> None:
         """Begin a stretch at each of the rows."""
-        starts = np.union1d(self.starts, rows[self.stretch_of(rows) >= 0])
+        starts = union(self.starts, rows[self.stretch_of(rows) >= 0])
         parents = self.stretch_of(starts)
         is_last = np.append(np.diff(parents) > 0, True)[: len(starts)]
         self.midway = self.midway[parents] & (starts == self.starts[parents])
@@ -64,14 +66,12 @@ class Timeline:
 
     def remove(self, rows: np.ndarray, reason: str) -> None:
         firsts, lasts = runs_of(rows)
-        self.split(np.union1d(firsts, lasts))
-        self.trim(
-            self.starts, np.where(np.isin(self.starts, rows), self.starts, self.stops), reason
-        )
+        self.split(union(firsts, lasts))
+        self.trim(self.starts, np.where(among(self.starts, rows), self.starts, self.stops), reason)
 
     def ends_on(self, rows: np.ndarray) -> np.ndarray:
         """For each stretch, whether its last row is among `rows`."""
-        return np.isin(self.stops - 1, rows)
+        return among(self.stops - 1, rows)
 
     def rows_before(self, rows: np.ndarray) -> np.ndarray:
         """How many rows of the stretches come before each of these."""

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice, pairwise
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Piece = TypeVar("Piece")
 Output = TypeVar("Output")
@@ -83,6 +83,22 @@ def thread_map(work: Callable[[Piece], Output], pieces: Iterable[Piece]) -> Iter
 def thread_each(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
     """`thread_map` for work that writes its result in place."""
     deque(thread_map(work, pieces), maxlen=0)
+
+
+def read_ahead(items: Iterator[Output]) -> Iterator[Output]:
+    """Each item is made on another thread while the one before it is in use."""
+    if not (shared := _pool.get()):
+        yield from items
+        return
+    pool, end = shared[0], object()
+    pending: Future[Any] = pool.submit(next, items, end)
+    try:
+        while (item := pending.result()) is not end:
+            pending = pool.submit(next, items, end)
+            yield item
+    finally:
+        if not pending.cancel():
+            pending.exception()  # waits, since the caller may be about to close what it reads
 
 
 def ranges(length: int, count: int) -> list[tuple[int, int]]:

@@ -5,6 +5,8 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
@@ -12,6 +14,7 @@ from pe_cli.linalg import krylov, sparse_factors
 from pe_cli.linalg.incomplete_lu import IncompleteLu
 from pe_cli.linalg.sparse_factors import Band, complete_lu
 from pe_cli.objective import assembly, large_system, routes
+from pe_cli.readers import source
 from reference.objective import Objective
 from support import FORMS, generate, khot_matrix, random_data, refusal, run, write
 
@@ -103,7 +106,13 @@ def test_large_routes_agree_with_the_dense_one(form, reg, lam, complete, monkeyp
 
 @pytest.mark.parametrize("form", ["csr", "khot"])
 @pytest.mark.parametrize("lam", [0, 0.8])
-def test_compiled_assembly(form, lam, monkeypatch):
+@pytest.mark.parametrize("sweep_speed", [0, 8])
+def test_compiled_assembly(form, lam, sweep_speed, monkeypatch):
+    monkeypatch.setattr(assembly, "SWEEP_SPEED", sweep_speed)
+    monkeypatch.setattr("pe_cli.objective.rows.CHUNK_ENTRIES", 100)
+    monkeypatch.setattr("pe_cli.objective.rows.ENTRIES_PER_FEATURE", sweep_speed / 2)
+    monkeypatch.setattr("pe_cli.data.part.CHUNK_ROWS", 250)
+    monkeypatch.setattr("pe_cli.data.matrices._COMPILED_ENTRIES", 0)
     monkeypatch.setattr(assembly, "SMALL_PRODUCT", 0)
     monkeypatch.setattr(assembly, "BUFFER_ENTRIES", 1)
     data = random_data(n=900, d=25, off_policy=True, valued=form == "csr")
@@ -147,5 +156,40 @@ def test_factors_with_a_constant_feature(transposed):
     expected = np.linalg.solve(matrix.toarray().T if transposed else matrix.toarray(), vector)
     np.testing.assert_allclose(complete_lu(matrix)(vector, transposed), expected)
     # This pattern has no fill, so the incomplete factor is complete.
-    incomplete = IncompleteLu(matrix, np.full(d, 1e-12), band.order)
-    np.testing.assert_allclose(incomplete.solve(vector, transposed), expected, atol=1e-10)
+    incomplete = IncompleteLu(matrix, np.full(d, 1e-12), band)
+    np.testing.assert_allclose(incomplete(vector, transposed), expected, atol=1e-6)
+    np.testing.assert_allclose(incomplete.rough_product(vector), vector, atol=1e-5)
+
+
+@given(st.integers(0, 1000), st.integers(1, 60), st.integers(1, 8))
+def test_the_halves_of_a_band_share_no_entry(seed, d, reach):
+    rng = np.random.default_rng(seed)
+    shuffle, offsets = rng.permutation(d), np.subtract.outer(np.arange(d), np.arange(d))
+    marks = ((abs(offsets) <= reach) & (rng.random((d, d)) < 0.3))[np.ix_(shuffle, shuffle)]
+    first, second, middle = Band(sparse.csr_array(marks)).halves()
+    assert sorted([*first, *second, *middle]) == list(range(d))
+    assert not (marks | marks.T)[np.ix_(first, second)].any()
+
+
+def test_threads_change_no_bits_of_a_large_solve(large, monkeypatch):
+    monkeypatch.setattr(sparse_factors, "MOST_FLOPS", 0)
+    for name in ("arnoldi.SHARED_NUMBERS", "incomplete_lu.LEAST_SHARED_ENTRIES"):
+        monkeypatch.setattr(f"pe_cli.linalg.{name}", 0)
+    monkeypatch.setattr("pe_cli.linalg.products.PIECE_ENTRIES", 1000)
+    one, two = (run(large, threads=threads, chunk_rows=7000) for threads in (1, 2))
+    assert one["route"].endswith("an incomplete LU")
+    assert np.array_equal(one.theta, two.theta)
+
+
+def test_a_streamed_run_reads_its_rows_twice(large, monkeypatch):
+    rows, link = [], source.linked_chunks
+
+    def counted(*arguments):
+        for chunk in link(*arguments):
+            rows.append(chunk.n)
+            yield chunk
+
+    monkeypatch.setattr(source, "linked_chunks", counted)
+    streamed = run(large, chunk_rows=2000, threads=1)
+    assert 2 * 30000 <= sum(rows) <= 2 * 30000 + 2000  # the picture of the fit takes one chunk
+    assert streamed["value"] == pytest.approx(run(large)["value"])

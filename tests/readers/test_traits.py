@@ -199,3 +199,14 @@ def test_minaris_storages_and_its_dataset_object(name, monkeypatch, tmp_path):
         assert len(result.predict(dataset)) == dataset.total_steps
     assert found[0] == found[1]
     assert found[0]["actions"]["discrete"]
+
+
+@pytest.mark.parametrize("states", [30, 50, 80])
+def test_steps_among_many_states_are_not_taken_for_resets(states):
+    rng = np.random.default_rng(0)
+    logs = {
+        "observations": rng.integers(states, size=4 * states**2),
+        "rewards": np.ones(4 * states**2),
+        "terminals": np.arange(4 * states**2) % 20 == 19,
+    }
+    assert pe_cli.evaluate(logs, gamma=1).value.estimate == pytest.approx(20, abs=1)

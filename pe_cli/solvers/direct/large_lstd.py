@@ -12,7 +12,7 @@ from pe_cli.solvers.settings import SolverSettings
 
 # A residual at the tolerance can still hide an error in the values, so it goes on while each cycle
 # gains this much.
-WORTH_ANOTHER = 3.5
+WORTH_ANOTHER = 1.9
 
 
 class LargeLstd(Solver):
