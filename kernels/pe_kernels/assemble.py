@@ -6,7 +6,7 @@ import numpy as np
 
 from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import CsrRows, Matrix, Rows
-from pe_kernels.matrix import column_at, extent, prefetch_row, value_at
+from pe_kernels.matrix import add_to, column_at, extent, prefetch_row, value_at
 from pe_kernels.simd import FAN, at, first_largest, prefetch
 from pe_kernels.transition import next_state, value_or
 
@@ -120,13 +120,6 @@ def product_rows(
     return stop
 
 
-@inline
-def _add_unlisted(matrix: Any, row: int, factor: float, sums: np.ndarray) -> None:
-    first, last = extent(matrix, row)
-    for position in range(first, last):
-        sums[column_at(matrix, first, position)] += factor * value_at(matrix, position)
-
-
 @kernel
 def swept_product_rows(
     rows: Rows,
@@ -152,9 +145,9 @@ def swept_product_rows(
             t = at(row_numbers, place)
             factor = value_or(values, place, 1.0) * value_or(rows.ratios, t, 1.0)
             successor, discount = next_state(rows, t)
-            _add_unlisted(rows.states, t, factor, sums)
+            add_to(rows.states, t, factor, sums)
             if rows.gamma:
-                _add_unlisted(rows.states, successor, -discount * factor, sums)
+                add_to(rows.states, successor, -discount * factor, sums)
         for first in range(0, len(sums) - FAN, FAN):
             if first_largest(sums, first)[1]:
                 for column in range(np.uint64(first), np.uint64(first + FAN)):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pe_kernels.jit import by_form
+from pe_kernels.jit import by_form, inline
 from pe_kernels.layout import GROUP, CsrRows, DenseRows, KHotRows
 from pe_kernels.simd import (
     at,
@@ -59,6 +59,14 @@ def _stored_value(matrix: Any, position: int) -> float:
 extent = by_form({KHotRows: _khot_extent, CsrRows: _csr_extent, DenseRows: _dense_extent})
 column_at = by_form({KHotRows: _listed_column, CsrRows: _listed_column, DenseRows: _counted_column})
 value_at = by_form({KHotRows: _one, CsrRows: _stored_value, DenseRows: _stored_value})
+
+
+@inline
+def add_to(matrix: Any, row: int, factor: float, vector: np.ndarray) -> None:
+    """Add factor × the row to a plain vector."""
+    first, last = extent(matrix, row)
+    for position in range(first, last):
+        vector[column_at(matrix, first, position)] += factor * value_at(matrix, position)
 
 
 def _sparse_gather(matrix: Any, row: int, weights: np.ndarray, zero: Any) -> Any:

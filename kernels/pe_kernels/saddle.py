@@ -1,20 +1,48 @@
 """Stochastic steps on the saddle point: SAGA, SVRG and GTD2 are one loop."""
 
+from typing import Any
+
 import numpy as np
 
-from pe_kernels.jit import kernel
+from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import Matrix, Rows
-from pe_kernels.matrix import gather, scatter
+from pe_kernels.matrix import column_at, extent, gather, prefetch_weights, scatter, value_at
 from pe_kernels.shrink import SMALLEST_SCALE, UNKNOWN, Alive, fold
-from pe_kernels.simd import at, multiply_add, pack, unpack
+from pe_kernels.simd import at, load, multiply, multiply_add, pack, store, unpack
 from pe_kernels.transition import (
+    CACHED_WEIGHTS,
+    NEXT,
     gather_next,
     look_ahead,
     next_state,
     prefetch_any,
-    scatter_next,
     value_or,
 )
+
+
+@inline
+def _scatter(
+    matrix: Any, row: int, weights: np.ndarray, amount: Any, gains: np.ndarray | None
+) -> None:
+    if gains is None:
+        scatter(matrix, row, weights, amount)
+    else:
+        first, last = extent(matrix, row)
+        for position in range(first, last):
+            place = column_at(matrix, first, position) * 4
+            own = multiply(value_at(matrix, position), amount)
+            change = multiply_add(load(gains, place, amount), own, load(weights, place, amount))
+            store(weights, place, change)
+
+
+@inline
+def _scatter_next(
+    rows: Rows, patches: Any, state: int, weights: np.ndarray, amount: Any, gains: Any
+) -> None:
+    if patches is not None and state >= rows.first_patch:
+        _scatter(patches, state - rows.first_patch, weights, amount, gains)
+    else:
+        _scatter(rows.states, state, weights, amount, gains)
 
 
 @kernel
@@ -31,12 +59,17 @@ def saddle_steps(
     reg: float,
     schedule: np.ndarray | None,
     alive: Alive | None,
+    gains: np.ndarray | None,
+    boosts: np.ndarray | None,
 ) -> None:
     """For each t in `order`: x ← x − Σ (G + B_t(x) − g_t), with ρθ applied exactly.
 
     SAGA passes `table`, whose row t holds the (u·θ, φ·w), or with traces (u·θ, φ·w, z·w), that
     make g_t; G is kept as the mean of the g_t. SVRG passes x − x̃ as x, and B(x̃) as G. GTD2
     passes `rewards`, and G = 0. `schedule` scales each step's σ_θ.
+
+    With `gains`, laid out as `weights` is, each feature's steps are that many times larger, and G
+    is held times them. They must be 1 for θ if ρ > 0. `boosts` weighs each row's B_t(x) − g_t.
 
     The drift along G and the shrinking by ρ touch every feature, so they are kept in `scalars` =
     (s, c, e): with `weights` = (a, G_θ, v, G_w), θ = s a − c G_θ and w = v − e G_w.
@@ -52,6 +85,9 @@ def saddle_steps(
         far = look_ahead(rows, traces, order, step, weights, 4)
         prefetch_any(table, far * stride)
         prefetch_any(rewards, far)
+        prefetch_any(boosts, far)
+        if gains is not None and len(gains) > CACHED_WEIGHTS:
+            prefetch_weights(rows.states, at(order, min(step + NEXT, len(order) - 1)), gains, 4)
         t = at(order, step)
         successor, discount = next_state(rows, t)
         here = gather(rows.states, t, weights, zero)
@@ -84,15 +120,16 @@ def saddle_steps(
         ratio = value_or(rows.ratios, t, 1.0)
         along_u, along_z = ratio * z_w, ratio * u_theta
         # A change of G must not move x, so the stored vectors make up for it.
-        a_change, mean_change = along_u * ((primal_step - drift * share) / scale), -along_u * share
-        dual_gain = dual_drift * share - dual_step
+        boost = value_or(boosts, t, 1.0)
+        a_change = along_u * ((boost * primal_step - drift * share) / scale)
+        mean_change, dual_gain = -along_u * share, dual_drift * share - boost * dual_step
         if traces is None:
             phi_w += along_z
         else:
-            scatter(traces, t, weights, pack((0.0, 0.0, dual_gain * along_z, share * along_z)))
-        scatter(
-            rows.states, t, weights, pack((a_change, mean_change, dual_gain * phi_w, share * phi_w))
-        )
+            along = pack((0.0, 0.0, dual_gain * along_z, share * along_z))
+            _scatter(traces, t, weights, along, gains)
+        forward = pack((a_change, mean_change, dual_gain * phi_w, share * phi_w))
+        _scatter(rows.states, t, weights, forward, gains)
         backward = pack((-discount * a_change, -discount * mean_change, 0.0, 0.0))
-        scatter_next(rows, rows.patches, successor, weights, backward)
+        _scatter_next(rows, rows.patches, successor, weights, backward, gains)
     scalars[0], scalars[1], scalars[2] = scale, drift, dual_drift

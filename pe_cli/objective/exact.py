@@ -27,6 +27,7 @@ class Exact(ABC):
     theta: np.ndarray
     w: np.ndarray
     solvable: bool
+    has_free_values = False  # more than one set of values minimises f
     span: Span | None = None  # None if the rows span all of the visited features
 
     @abstractmethod
@@ -118,6 +119,7 @@ class DenseExact(Exact):
             left, values, right = linalg.svd(square)
             kept = values > SINGULAR * max(values[0], 1)
             inverse, free = (right[kept].T / values[kept]) @ left[:, kept].T, right[~kept].T
+            self.has_free_values = not kept.all()
             unexplained = np.linalg.norm(self.target @ left[:, ~kept])
             self.solvable = bool(unexplained <= UNEXPLAINED * np.linalg.norm(self.target))
         theta = self._refined(lambda error: span.unwhiten(inverse @ span.whiten(error)))

@@ -27,6 +27,7 @@ class TableExact(Exact):
         self.a.eliminate_zeros()
         self.weights, self.shortages = c.diagonal(), shortages
         self.pinned = _closed_classes(self.a, self.weights)
+        self.has_free_values = bool(len(self.pinned))
         is_pinned = np.isin(np.arange(len(b)), self.pinned)
         self.row_scales = np.where(is_pinned, 0, 1 / self.weights)
         self.regular = sparse.csr_array(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Steps to a kernel call: few enough for the row numbers to stay in the cache.
 BATCH_STEPS = 1 << 17
+
+Iterate: TypeAlias = tuple[np.ndarray, np.ndarray | None]  # θ, and w if there is one
 
 
 class Draws(Protocol):
@@ -61,6 +63,10 @@ class Solver(Stateful, ABC):
     def dual(self) -> np.ndarray | None:
         return None
 
+    def tidied(self, theta: np.ndarray, w: np.ndarray | None) -> Iterate:
+        """An iterate of its own, as it should be scored and reported."""
+        return theta, w
+
     def resolved(self) -> dict[str, Any]:
         """The settings in force, for the summary."""
         return {}
@@ -88,11 +94,11 @@ class Solver(Stateful, ABC):
         """True once more work would change nothing."""
         return False
 
-    def batches(self, steps: int) -> Iterator[np.ndarray]:
+    def batches(self, steps: int, among: int | None = None) -> Iterator[np.ndarray]:
         """The rows for one epoch of `steps` steps, which are counted as they are handed out."""
         size = max(BATCH_STEPS, self.problem.d)
         for start in range(0, steps, size):
-            order = self.draws.rows(self.problem.n, start, min(start + size, steps))
+            order = self.draws.rows(among or self.problem.n, start, min(start + size, steps))
             self.steps += len(order)
             self.rows_touched += len(order)
             yield order

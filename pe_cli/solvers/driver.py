@@ -138,7 +138,8 @@ class Driver(Stateful):
                 if hooks.checkpoint and limit is not Limit.BLOW_UP:
                     hooks.checkpoint(self.state())
                 self.history.add(solver, self.solve_seconds, score, is_last=True)
-                return Outcome(*self._verdict(score, theta, limit, is_met), score, theta, w)
+                verdict = self._verdict(score, theta, limit, is_met)
+                return Outcome(*verdict, score, *solver.tidied(theta, w))
             if hooks.checkpoint and time.monotonic() > next_save:
                 hooks.checkpoint(self.state())
                 next_save = time.monotonic() + hooks.checkpoint_seconds
@@ -218,7 +219,7 @@ class Driver(Stateful):
 
     def _score(self, theta: np.ndarray, w: np.ndarray | None) -> Score:
         with self._timing("score_seconds"):
-            return self.scorer.score(theta, w)
+            return self.scorer.score(*self.solver.tidied(theta, w))
 
     @contextmanager
     def _timing(self, total: str) -> Iterator[None]:

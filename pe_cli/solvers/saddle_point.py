@@ -37,6 +37,8 @@ class SaddlePoint(Stateful):
         table: np.ndarray | None = None,
         rewards: np.ndarray | None = None,
         schedule: np.ndarray | None = None,
+        gains: np.ndarray | None = None,
+        boosts: np.ndarray | None = None,
     ) -> None:
         step, dual_step = steps
         saddle_steps(
@@ -52,4 +54,6 @@ class SaddlePoint(Stateful):
             self.reg,
             schedule,
             self.alive,
+            gains,
+            boosts,
         )

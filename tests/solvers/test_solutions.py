@@ -17,12 +17,21 @@ BATCH = [name for name, algorithm in ALGORITHMS.items() if not algorithm.is_onli
 ONLINE = [name for name in ALGORITHMS if name not in BATCH]
 
 
-@pytest.mark.parametrize("algo", ["auto", "saga", "svrg", "svrg-aa", "td-svrg"])
+@pytest.mark.parametrize("algo", ["auto", *BATCH[1:]])
 def test_main_job(algo):
     result = run(MC, algo=algo)
     assert (result["status"], result["n"], result["d"]) == ("converged", 5000, 300)
     assert Objective(read_data(MC)).gap(result.theta) == pytest.approx(result["gap"], abs=1e-12)
     assert result["gap"] <= 1e-8
+
+
+@pytest.mark.parametrize("algo", ["saga", "svrg"])
+def test_steps_by_feature_take_fewer_passes_to_the_same_weights(algo, monkeypatch):
+    least_norm, balanced = run(MC).theta, run(MC, algo=algo, tol=1e-16)
+    monkeypatch.setattr("pe_cli.solvers.batch.balance.LEAST_UNEVENNESS", np.inf)
+    plain = run(MC, algo=algo, tol=1e-16)
+    assert 2.5 * balanced["passes"] < plain["passes"]
+    np.testing.assert_allclose(balanced.theta, least_norm, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -18,6 +18,7 @@ from pe_cli.solvers.sampling import Sampler
 from pe_cli.solvers.settings import SolverSettings
 from reference import TWINS
 from reference.action_values import action_rows
+from reference.batch import gains
 from reference.objective import Objective
 from support import FORMS, SAMPLES, episodes_of, random_data
 from worlds import Table
@@ -105,6 +106,30 @@ def test_action_values_with_traces(algo):
 def test_traces_or_ratios_alone_on_real_values(algo, lam, off_policy):
     data = random_data(2, off_policy=off_policy, valued=True)
     assert_twins(algo, data, "csr", lam=lam, order="file", step=0.004, dual_step=0.006)
+
+
+@pytest.mark.parametrize(("lam", "reg"), [(0, 0), (0.6, 0), (0.6, 0.2)])
+@pytest.mark.parametrize("form", ["csr", "khot"])
+@pytest.mark.parametrize("algo", ["saga", "svrg", "pdbg"])
+def test_automatic_steps_by_feature(algo, form, lam, reg, monkeypatch):
+    monkeypatch.setattr("pe_cli.solvers.batch.balance.LEAST_UNEVENNESS", 0)
+    data, draws = random_data(9, off_policy=True, start=True), Recorder("random")
+    problem = Problem(episodes_of(data.arrays(form)), data.gamma, lam, reg, data.start)
+    objective = Objective(data, lam, reg, True)
+    solver = ALGORITHMS[algo].load()(problem, SolverSettings(algo), draws)
+    solver.control.most_cuts = 0
+    flags = dict(zip(STEPS, solver.control.steps, strict=True)) | {"gains": solver.gains}
+    if form == "csr":  # k-hot rows count a repeated index only roughly
+        np.testing.assert_allclose(solver.gains, gains(objective, solver.damping))
+    ours, rows = [], []
+    for _ in range(3):
+        solver.advance()
+        ours.append(problem.expand(solver.theta()))
+        rows.append(solver.balance.deck[draws.drawn[-1]] if draws.drawn else None)
+    if draws.drawn:
+        flags["chances"] = np.bincount(solver.balance.deck) / len(solver.balance.deck)
+        assert np.ptp(flags["chances"]) > 0.5 / problem.n
+    np.testing.assert_allclose(ours, list(TWINS[algo](objective, rows, flags)), atol=1e-10)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -8,7 +8,8 @@ import numpy as np
 
 from pe_cli.objective.block import Block
 from pe_cli.objective.problem import Problem
-from pe_cli.solvers.base import Draws, Solver
+from pe_cli.solvers.base import Draws, Iterate, Solver
+from pe_cli.solvers.batch.balance import feature_gains
 from pe_cli.solvers.batch.step_control import StepControl
 from pe_cli.solvers.row_sizes import RowSizes, sample_sizes
 from pe_cli.solvers.settings import SolverSettings
@@ -22,9 +23,10 @@ MOST_CUTS = 200
 class BatchSolver(Solver):
     """x is (2, d): θ, then w. It is replaced, never changed in place."""
 
-    STATE = {"x": "x", "control": "control", "last_gradient": "last_gradient"}
+    STATE = {"x": "x", "control": "control", "last_gradient": "last_gradient", "gains": "gains"}
     has_dual: ClassVar[bool] = True
     bytes_per_row: ClassVar[int] = 0
+    damping: ClassVar[float | None] = None  # of its `feature_gains`, if it takes any
 
     def __init__(self, problem: Problem, settings: SolverSettings, draws: Draws) -> None:
         super().__init__(problem, settings, draws)
@@ -39,8 +41,11 @@ class BatchSolver(Solver):
             self.block = _in_units(self.block, self.units)
             self.x *= self.units
         self.last_gradient: np.ndarray | None = None
+        self.gains: np.ndarray | None = None
+        if self.damping and not any(given) and not draws.in_file_order:
+            self.gains = feature_gains(problem, self.block, self.damping)
         guess = given if all(given) else self.guess_steps()
-        self.control = StepControl(given, guess, self.x, self.most_cuts())
+        self.control = StepControl(given, guess, self.x, self.most_cuts(), self.gains)
         self.epoch_steps = settings.inner or 2 * problem.n
 
     @abstractmethod
@@ -55,6 +60,14 @@ class BatchSolver(Solver):
 
     def most_cuts(self) -> float:
         return MOST_CUTS
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.gains = None  # a run that began with equal steps keeps them
+        super().restore(state)
+        self.control.gains = self.gains
+
+    def with_gains(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient if self.gains is None else self.gains * gradient
 
     def sizes(self) -> RowSizes:
         sizes = sample_sizes(self.block)
@@ -98,14 +111,31 @@ class BatchSolver(Solver):
         return gradient
 
     def theta(self) -> np.ndarray:
-        return self._in_own_units(self.x[0], self.problem.start)
+        return self.x[0] / (1 if self.units is None else self.units)
 
     def dual(self) -> np.ndarray | None:
-        return self._in_own_units(self.x[1], 0.0) if self.has_dual else None
+        return self.x[1] / (1 if self.units is None else self.units) if self.has_dual else None
+
+    def tidied(self, theta: np.ndarray, w: np.ndarray | None) -> Iterate:
+        """Uneven steps stray along directions that no row sees. Plain steps never do."""
+        problem, span = self.problem, self.problem.projection.span
+        if not span or (self.units is None and self.gains is None):
+            return theta, w
+
+        def projected(vector: np.ndarray) -> np.ndarray:
+            return problem.widen(span.project(vector[problem.visited]))
+
+        # Under a penalty, θ's own steps are even.
+        theta = theta if problem.reg else problem.start + projected(theta - problem.start)
+        return theta, None if w is None else projected(w)
 
     def resolved(self) -> dict[str, Any]:
         steps = dict(zip(("step", "dual_step"), self.control.steps, strict=False))
-        return steps | {"rollbacks": self.control.cuts, "columns_rescaled": self.units is not None}
+        return steps | {
+            "rollbacks": self.control.cuts,
+            "columns_rescaled": self.units is not None,
+            "steps_by_feature": self.gains is not None,
+        }
 
     @property
     def work(self) -> float:
@@ -113,15 +143,6 @@ class BatchSolver(Solver):
             super().work
             + self.steps * (self.problem.rows.trace_entries - self.problem.rows.row_entries) / 4
         )
-
-    def _in_own_units(self, vector: np.ndarray, start: np.ndarray | float) -> np.ndarray:
-        if self.units is None:
-            return vector.copy()
-        change, visited = vector / self.units - start, self.problem.visited
-        if span := self.problem.projection.span:
-            # Rescaled steps stray along directions that no row sees. Plain steps never do.
-            change[visited] = span.project(change[visited])
-        return start + change
 
 
 def _column_units(problem: Problem) -> np.ndarray | None:

@@ -15,6 +15,8 @@ EXPLOSION = 100.0
 CUT, DEEP_CUT = 0.7, 0.4
 # After this many calm epochs for each cut so far, the steps rise, but stay under what last failed.
 PATIENCE, RISE, MARGIN, FORGETTING = 10, 1.1, 0.85, 1.02
+# With gains the first guess is close, and a short run only loses by nearing what would fail.
+LONG_PATIENCE = 40
 # The most that they rise above the first guess.
 HIGHEST = 4.0
 # Moves this small, squared and beside x itself, are rounding.
@@ -47,7 +49,9 @@ class StepControl(Stateful):
         guess: tuple[float | None, ...],
         start: np.ndarray,
         most_cuts: float,
+        gains: np.ndarray | None,
     ) -> None:
+        self.gains = gains
         self.automatic = np.array([step is None for step in given])
         self.base = np.array([own or guessed for own, guessed in zip(given, guess, strict=True)])
         self.most_cuts = most_cuts if not any(given) else 0 if all(given) else MOST_CUTS_OF_ONE
@@ -71,7 +75,8 @@ class StepControl(Stateful):
 
     def accepts_gradient(self, before: np.ndarray, after: np.ndarray) -> bool:
         """Judge the first epoch. If it is refused, the steps are now smaller."""
-        sizes = [np.square(gradient).sum(axis=1) for gradient in (before, after)]
+        gains = 1 if self.gains is None else self.gains
+        sizes = [(gains * np.square(gradient)).sum(axis=1) for gradient in (before, after)]
         start, end = (float(size[-len(self.base) :] @ self.steps) for size in sizes)
         return self.within(end, FIRST_GROWTH * start)
 
@@ -85,7 +90,7 @@ class StepControl(Stateful):
         if (level := float(self.recent.max())) <= self.calmest:
             self.anchor, self.calmest = before, level
         self.calm += 1
-        if self.calm >= PATIENCE * max(self.cuts, 1):
+        if self.calm >= (PATIENCE if self.gains is None else LONG_PATIENCE) * max(self.cuts, 1):
             self.ceiling *= FORGETTING  # the failure may have been bad luck
             self.factor = max(self.factor, min(self.factor * RISE, MARGIN * self.ceiling, HIGHEST))
             self.calm = 0
@@ -106,4 +111,6 @@ class StepControl(Stateful):
         return False
 
     def _size(self, x: np.ndarray) -> float:
-        return sum(float(row @ row) / step for row, step in zip(x, self.steps, strict=False))
+        weighted = x if self.gains is None else x / self.gains
+        parts = zip(x, weighted, self.steps, strict=False)
+        return sum(float(row @ other) / step for row, other, step in parts)

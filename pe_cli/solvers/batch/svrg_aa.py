@@ -1,6 +1,5 @@
 """SVRG with Anderson acceleration across epochs."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ class SvrgAa(Svrg):
 
     STATE = {"history": "history", "origin": "origin", "is_growing": "is_growing"}
     bytes_per_row = 20
+    damping = None  # one shuffle has each row once
 
     def __init__(self, problem: Problem, settings: SolverSettings, draws: Draws) -> None:
         super().__init__(problem, settings, draws)
@@ -52,7 +52,7 @@ class SvrgAa(Svrg):
 
     def _restart(self) -> bool:
         gradient = self.gradient(self.origin)
-        move = self.move(gradient, self._shuffled())
+        move = self.move(gradient)
         is_untried = self.control.is_active and not self.epoch
         if is_untried and not self.control.accepts_gradient(
             gradient, self.gradient(self.origin + move)
@@ -64,7 +64,7 @@ class SvrgAa(Svrg):
 
     def _extend(self) -> bool:
         direction = self.history.direction.reshape(self.x.shape)
-        move = self.move(self.linear_gradient(direction), self._shuffled())
+        move = self.move(self.linear_gradient(direction))
         stretch = float(np.linalg.norm(direction + move))
         if self.control.is_active and not self.control.within(stretch**2, MOST_STRETCH**2):
             self.origin = self.origin + self.history.solution().reshape(self.x.shape)
@@ -74,12 +74,12 @@ class SvrgAa(Svrg):
         self.is_growing = self.history.add(-move.ravel())
         return True
 
-    def _shuffled(self) -> Iterator[np.ndarray]:
+    def take_steps(self, table: np.ndarray | None = None) -> None:
         for start in range(0, self.epoch_steps, len(self.order)):
             order = self.order[: self.epoch_steps - start]
             self.steps += len(order)
             self.rows_touched += len(order)
-            yield order
+            self.point.take(self.block, order, self.control.steps)
 
     def resolved(self) -> dict[str, Any]:
         return super().resolved() | {"memory": self.history.memory}
