@@ -1,18 +1,20 @@
-"""An iLSTD step, beside itself at a larger d and beside the paper's dense form."""
+"""An iLSTD step, beside the paper's dense form and beside the first release."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numba import njit
 
 from benchmarks.harness import (
     Bench,
+    Process,
     faster,
     interleaved,
     ratio_heading,
     read_matrices,
     seconds,
-    within,
 )
 
 
@@ -59,8 +61,15 @@ def measure(bench: Bench) -> None:
             rewards
         )
 
-    step = partial(bench.step_seconds, algo="ilstd")
-    ours, wide, paper = interleaved(partial(step, small), partial(step, large), paper_step)
+    ours, paper = interleaved(partial(bench.step_seconds, small, algo="ilstd"), paper_step)
     ratio_heading()
-    within("`ilstd` step, n = 2e5, d = 1e6", wide, "itself at d = 1e4", ours)
     faster("`ilstd` step, n = 2e5, d = 1e4", ours, "the paper's form", paper)
+
+    def step(command: Callable[..., Process], path: Path) -> float:
+        summary = command(path, "--algo", "ilstd", "--threads", 1).summary
+        return summary["solve_seconds"] / summary["steps"]
+
+    for name, path in (("1e4", small), ("1e6", large)):
+        contenders = (partial(step, each, path) for each in (bench.command, bench.released))
+        ours, theirs = interleaved(*contenders, rounds=9)
+        faster(f"`ilstd` step in a new process, d = {name}", ours, "release 0.1", theirs)

@@ -11,7 +11,8 @@ from benchmarks.harness import Bench, faster, interleaved, process, ratio_headin
 
 READ = (
     "import sys, h5py, numba; file = h5py.File(sys.argv[1]); "
-    "[each[()] for each in file.values() if isinstance(each, h5py.Dataset)]"
+    "[file[name][()] for name in "
+    "('feature_indices', 'next_feature_indices', 'rewards', 'terminals', 'timeouts')]"
 )
 STATES, FILES, EPISODES = 4090, 100, 5000
 
@@ -28,7 +29,9 @@ def measure(bench: Bench) -> None:
         path = bench.car(n, 1e4)
         floor = partial(process, sys.executable, "-c", READ, path)
         times = interleaved(partial(ours, path), lambda floor=floor: floor().seconds, rounds=7)
-        within(f"n = {name}, d = 1e4", times[0], "importing Numba and reading the file", times[1])
+        within(
+            f"n = {name}, d = 1e4", times[0], "importing Numba and reading its datasets", times[1]
+        )
     for name, is_singular in (("", False), (", one of which never ends", True)):
         path = table(bench, is_singular)
         (own,) = interleaved(partial(ours, path))

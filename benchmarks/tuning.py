@@ -1,7 +1,9 @@
 """Default flags on a suite of problems, and automatic steps beside the best of a grid."""
 
 import math
+from collections import defaultdict
 from itertools import product
+from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from benchmarks.harness import Bench, duration, heading, read_matrices, row
+from benchmarks.harness import ROOT, Bench, duration, heading, read_matrices, row
 from pe_cli.solvers.registry import ALGORITHMS
 
 # Each is a generator, its options, and flags. `scale` multiplies the features.
@@ -58,7 +60,7 @@ LARGE: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
         {},
     ),
 }
-# The grid: these multiples of the steps that the automatic run settled on, to bracket the best.
+# The grid: these multiples of the equal steps that release 0.1 settles on, to bracket the best.
 MULTIPLES = (0.25, 0.5, 1, 2, 4)
 # On the large problems the iterative batch methods are only checked for stability, this long.
 LARGE_EPOCHS = 30
@@ -69,14 +71,11 @@ def measure(bench: Bench) -> None:
         "problem",
         "`auto`",
         "`svrg-aa`",
-        "`saga`",
-        "its best cell",
-        "`svrg`",
-        "its best cell",
+        *("`saga`", "release 0.1", "best cell", "`svrg`", "release 0.1", "best cell"),
         "largest gap",
         "diverged",
     )
-    ratios: dict[str, list[float]] = {"saga": [], "svrg": [], "svrg-aa": []}
+    ratios: dict[str, list[float]] = defaultdict(list)
     seconds: dict[str, list[float]] = {}
     for name, (problem, options, flags) in SUITE.items():
         path, runs, gaps = _file(bench, problem, options), {}, []
@@ -85,18 +84,21 @@ def measure(bench: Bench) -> None:
             runs[algo] = bench.run(
                 path, algo=algo, **flags, max_seconds=5 if algo == "pdbg" else None
             )
-            if algo in ("lstd", *ratios):
+            if algo in ("lstd", "svrg-aa", "saga", "svrg"):
                 assert runs[algo]["status"] == "converged", (name, algo)
                 gaps.append(true_gap(bench.theta()))
             if runs[algo]["status"] == "converged":
                 seconds.setdefault(algo, []).append(
                     runs[algo]["solve_seconds"] / runs["lstd"]["solve_seconds"]
                 )
-        passes = {algo: runs[algo]["passes"] for algo in ratios}
-        best = {algo: _best_cell(bench, path, runs[algo], flags) for algo in ("saga", "svrg")}
-        for algo, fewest in (best | {"svrg-aa": min(passes["saga"], passes["svrg"])}).items():
-            ratios[algo].append(passes[algo] / fewest)
-        counts = (passes["svrg-aa"], passes["saga"], best["saga"], passes["svrg"], best["svrg"])
+        counts = [runs["svrg-aa"]["passes"]]
+        for algo in ("saga", "svrg"):
+            ours, theirs = _beside_release(bench, path, algo, flags)
+            counts += [ours["passes"], theirs["passes"], _best_cell(bench, path, theirs, flags)]
+            group = f"{algo} on {'tiles' if problem == 'mountain-car' else 'dense features'}"
+            ratios[f"{group}, the best cell's passes"].append(counts[-1] / ours["passes"])
+            for key in ("passes", "solve_seconds"):
+                ratios[f"{group}, release 0.1's {key}"].append(theirs[key] / ours[key])
         row(
             name,
             duration(runs["lstd"]["solve_seconds"]),
@@ -104,10 +106,11 @@ def measure(bench: Bench) -> None:
             f"{max(gaps):.1e}",
             _diverged(runs),
         )
-    print(
-        "\nPasses over the best cell's (svrg-aa: over the better automatic run's), geometric mean:"
-    )
-    print(", ".join(f"{algo} {geometric_mean(each):.2f}" for algo, each in ratios.items()))
+    print("\nOver the automatic run's (geometric mean, least):")
+    for name, each in ratios.items():
+        print(f"{name}: {geometric_mean(each):.2f}, {min(each):.2f}")
+    summary = bench.run(ROOT / "data" / "mc.h5", algo="pdbg")
+    print(f"pdbg on data/mc.h5: {summary['status']} after {summary['epochs']} epochs")
     print("Seconds over auto's where converged (geometric mean, least, problems):")
     print(
         ", ".join(
@@ -158,6 +161,15 @@ def _file(bench: Bench, problem: str, options: dict[str, Any]) -> Path:
             {name: source[name][()] * options["scale"] for name in ("features", "next_features")}
         )
     return scaled
+
+
+def _beside_release(bench: Bench, path: Path, algo: str, flags: dict[str, Any]) -> list[Any]:
+    """The summary of each side's quicker turn."""
+    names = {"lam": "--lambda", "reg": "--reg"}
+    given = [part for name, value in flags.items() for part in (names[name], value)]
+    arguments = path, "--algo", algo, "--threads", 1, *given
+    turns = [[run(*arguments).summary for run in (bench.command, bench.released)] for _ in range(2)]
+    return [min(own, key=itemgetter("solve_seconds")) for own in zip(*turns, strict=True)]
 
 
 def _best_cell(bench: Bench, path: Path, automatic: dict[str, Any], flags: dict[str, Any]) -> float:

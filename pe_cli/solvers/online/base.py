@@ -57,7 +57,7 @@ class OnlineSolver(Solver):
         return [own or float(guessed) for own, guessed in pairs]
 
     def advance(self) -> None:
-        block, start = self._current_block()
+        block, start = self.block_at(self.position)
         stop = min(start + self.stretch_steps, block.n)
         if every := self.settings.log_every:
             ends = np.flatnonzero(block.data.ends[start:stop])[every - 1 - self.episodes % every :]
@@ -92,14 +92,14 @@ class OnlineSolver(Solver):
         steps = dict(zip(("step", "dual_step"), self.step_sizes, strict=False))
         return steps | {"rollbacks": self.retreats}
 
-    def _current_block(self) -> tuple[Block, int]:
-        """The block that the next step falls in, and that step's number within it."""
+    def block_at(self, position: int) -> tuple[Block, int]:
+        """The block that a step of an epoch falls in, and that step's number within it."""
         if not self.draws.in_file_order:
-            return self.problem.rows.load("`order='random'`"), self.position
-        if self._block is None or self.position < self._block_start:
+            return self.problem.rows.load("`order='random'`"), position
+        if self._block is None or position < self._block_start:
             self._blocks = self.problem.rows.blocks(most_rows=self.problem.rows.trace_block_rows)
             self._block, self._block_start = next(self._blocks), 0
-        while self.position >= self._block_start + self._block.n:
+        while position >= self._block_start + self._block.n:
             self._block_start += self._block.n
             self._block = next(self._blocks)
-        return self._block, self.position - self._block_start
+        return self._block, position - self._block_start

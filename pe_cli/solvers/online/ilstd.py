@@ -1,5 +1,6 @@
 """Incremental LSTD."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from pe_cli.solvers.online.base import OnlineSolver
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.system.machine import free_memory, require_memory
 from pe_kernels.assemble import Accumulator
-from pe_kernels.ilstd import Backlog, Columns, file_steps, ilstd_steps
+from pe_kernels.ilstd import ilstd_steps
+from pe_kernels.ilstd_matrix import Backlog, Columns, clear_backlog, count_steps, file_steps
 from pe_kernels.tournament import tournament_of
 
 # The default step is μ_j / max(M_jj, (‖M e_j‖₁ + DAMPING Σ_t q_t ‖z_t‖₁ |φ_tj|) / boldness).
@@ -20,7 +22,7 @@ from pe_kernels.tournament import tournament_of
 # the sum covers columns in which φ and φ' nearly cancel. With k features on at once the norm is k
 # times too careful, so the boldness is √k, up to a limit.
 DAMPING, MOST_BOLDNESS = 0.2, 4.0
-# Each stretch ends by bringing all of M up to date, so stretches are long.
+# Each stretch begins by bringing all of M up to date, so stretches are long.
 STRETCH_ENTRIES = 1 << 22
 
 
@@ -34,6 +36,8 @@ class Ilstd(OnlineSolver):
         "values": "values",
         "diagonal": "diagonal",
         "seen": "seen",
+        "last_order": "last_order",
+        "cursors": "cursors",
     }
     needs_on_policy = True
 
@@ -66,15 +70,33 @@ class Ilstd(OnlineSolver):
         self.diagonal = np.zeros(d)
         self.seen = np.empty(0, np.int64)
         self._pool = self.rows, self.values
+        # The last stretch's rows, and how far each column has taken them in. A run that ends
+        # never needs the rest.
+        self.last_order, self.cursors = np.empty(0, np.uint32), np.empty(0, np.uint32)
+        self._last: tuple[Block, Backlog] | None = None
+
+    def advance(self) -> None:
+        if len(order := self.last_order):
+            if not self._last:  # it was resumed
+                block, _ = self.block_at((self.position - 1) % self.problem.n)
+                self._last = block, self._backlog(block, order)._replace(cursors=self.cursors)
+            left, backlog = self._last[0].trace_rows or self._last[0].rows.states, self._last[1]
+            self._with_room(
+                backlog,
+                lambda columns, start: clear_backlog(
+                    left, order, columns, backlog, self.total, self.touched, start
+                ),
+            )
+            self._last = None
+        super().advance()
 
     def take(self, block: Block, order: np.ndarray, schedule: np.ndarray | None) -> None:
-        backlog, mu = self._backlog(block, order), tournament_of(self.mu)
+        backlog = self._backlog(block, order)
+        mu = tournament_of(self.mu, 2 * self.problem.d + block.data.states.widest_row)
         choices = self._choices(block, order) if self.settings.select == "random" else None
-        used, tick = np.array([len(self.rows)]), 0
-        while tick >= 0:
-            if used[0] + self.problem.d > len(self._pool[0]):
-                self._grow(len(backlog.steps))
-            tick = ilstd_steps(
+
+        def steps(columns: Columns, start: int) -> int:
+            return ilstd_steps(
                 block.rows,
                 block.trace_rows or block.rows.states,
                 order,
@@ -88,14 +110,16 @@ class Ilstd(OnlineSolver):
                 self.boldness,
                 self.weights,
                 mu,
-                Columns(self.spans, *self._pool, self.diagonal, used),
+                columns,
                 backlog,
                 self.total,
                 self.touched,
-                tick,
+                start,
             )
-            self.rows, self.values = self._pool[0][: used[0]], self._pool[1][: used[0]]
+
+        self._with_room(backlog, steps)
         self.mu = mu.values[: self.problem.d]
+        self.last_order, self.cursors, self._last = order, backlog.cursors, (block, backlog)
 
     def theta(self) -> np.ndarray:
         return self.weights.copy()
@@ -109,14 +133,21 @@ class Ilstd(OnlineSolver):
     def work(self) -> float:
         return super().work * (self.problem.rows.trace_entries + 4 * self.descents)
 
+    def _with_room(self, backlog: Backlog, work: Callable[[Columns, int], int]) -> None:
+        """`work` starts where it is told to, and returns where M ran short of room, or −1."""
+        used, place = np.array([len(self.rows)]), 0
+        while place >= 0:
+            if used[0] + self.problem.d > len(self._pool[0]):
+                self._grow(len(backlog.steps))
+            place = work(Columns(self.spans, *self._pool, self.diagonal, used), place)
+            self.rows, self.values = self._pool[0][: used[0]], self._pool[1][: used[0]]
+
     def _backlog(self, block: Block, order: np.ndarray) -> Backlog:
-        spans = np.zeros((self.problem.d, 2), np.int64)
-        file_steps(block.rows, order, Backlog(spans, np.empty(0, np.uint32), np.empty(0)))
-        ends = spans[:, 1].cumsum()
-        spans[:] = (ends - spans[:, 1])[:, None]
-        backlog = Backlog(spans, np.empty(ends[-1], np.uint32), np.empty(ends[-1]))
-        if ends[-1]:
-            file_steps(block.rows, order, backlog)
+        counts = np.zeros(self.problem.d, np.uint32)
+        count_steps(block.rows, order, counts)
+        cursors, size = counts.cumsum(dtype=np.uint32) - counts, int(counts.sum())
+        backlog = Backlog(cursors, cursors.copy(), np.empty(size, np.uint32), np.empty(size))
+        file_steps(block.rows, order, self.total.sums, backlog)
         return backlog
 
     def _choices(self, block: Block, order: np.ndarray) -> np.ndarray:
