@@ -7,7 +7,7 @@ from benchmarks.harness import Bench, heading, row
 from benchmarks.tasks.catalogue import TASKS
 from benchmarks.tasks.task import Task
 
-SEEDS = 2
+SEEDS = 5
 
 
 def measure(bench: Bench) -> None:

@@ -2,8 +2,10 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -80,7 +82,7 @@ def improved(
         stored, stored_map, _ = logs.read(None)
         setup = _setup(stored, settings)
         identity = asked_identity(settings, setup) | _identity(stored, settings)
-        search = Search()
+        search, work = Search(), _planned(setup, settings, stored_map)
         if to and folder:
             stack.enter_context(folder.lock(to.wait))
             checkpoint = read_checkpoint(folder.checkpoint) if to.resume else None
@@ -98,7 +100,7 @@ def improved(
         recorder = _Recorder(folder, identity, settings.checkpoint_seconds, bar)
         search.on_record = recorder.record
         try:
-            found = _search(setup, settings, stored_map, search)
+            found = work(search)
         finally:
             with caller.interrupts.deferred():
                 recorder.save(search)
@@ -172,21 +174,24 @@ def _identity(stored: Episodes, settings: ImproveSettings) -> dict[str, Any]:
     }
 
 
-def _search(
-    setup: Setup, settings: ImproveSettings, stored_map: FeatureMap | None, search: Search
-) -> Found:
+def _planned(
+    setup: Setup, settings: ImproveSettings, stored_map: FeatureMap | None
+) -> Callable[[Search], Found]:
+    """Features that cannot be built are refused here, before anything is written."""
     study, reading = setup.study, reading_of(setup.stored, settings)
-    usual = study.taken[:, :-1].mean(axis=0)
+    actions = study.action_set
+    # A greedy policy never falls back on the usual actions.
+    usual = np.ones(actions.count) if settings.is_plain else study.taken[:, :-1].sum(axis=0)
     blank = LearnedPolicy(
-        None, np.empty(0), True, usual, study.action_set, reading.parts, reading.vocabulary
+        None, np.empty(0), True, usual / usual.sum(), actions, reading.parts, reading.vocabulary
     )
     if not settings.is_plain:
         if study.has_table_map:
-            return improve_table(study, search, blank)
-        return improve_smooth(study, search, blank, settings.seed)
+            return partial(improve_table, study, blank=blank)
+        return partial(improve_smooth, study, blank=blank, seed=settings.seed)
     if not (settings.features or stored_map) and setup.stored.header.observations:
         setup = replace(setup, settings=replace(setup.settings, features="classic"))
-    return plain_lspi(setup, setup.design(False, stored_map), settings, search, blank)
+    return partial(plain_lspi, setup, setup.design(False, stored_map), settings, blank=blank)
 
 
 def _summary(

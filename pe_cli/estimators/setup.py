@@ -81,7 +81,8 @@ class Setup:
     def fixed(self, feature_map: FeatureMap | None) -> Design:
         coding, width = None, feature_map.width if feature_map else self.stored.header.width
         if self.actions:
-            coding = ActionCoding.separate(self.actions, self.study.taken, width)
+            taken = np.empty(0) if self.actions.count else self.study.taken
+            coding = ActionCoding.separate(self.actions, taken, width)
         return Design(feature_map, self.settings.lam or 0.0, self.settings.reg or 0.0, 0.0, coding)
 
     def mended(self, design: Design, episodes: Episodes) -> Episodes:

@@ -134,26 +134,20 @@ class CountedModel:
             (chances, (self.states, np.arange(len(chances)))), (self.count, len(chances))
         )
 
+    def _errors(self, values: np.ndarray) -> np.ndarray:
+        """Each row's TD error against its pair's mean, from the values of the next states."""
+        onward = self.sample.data.rewards + self.discounts * values[self.there]
+        return onward - self.action_values(values)[self.pairs]
+
     def _estimate(self, chances: np.ndarray, solution: Solution) -> Estimate:
         sample, (values, visits) = self.sample, (solution.values, solution.visits)
         terms, stride = np.zeros(sample.n), 1 + len(visits) // 64
         for step in range(0, len(visits), stride):
             after = values[max(len(visits) - step - 1 - stride // 2, 0)]
-            errors = (
-                sample.data.rewards
-                + self.discounts * after[self.there]
-                - self.action_values(after)[self.pairs]
-            )
-            terms += (visits[step : step + stride].sum(axis=0)[self.states] * chances)[
-                self.pairs
-            ] * errors
+            weights = visits[step : step + stride].sum(axis=0)[self.states] * chances
+            terms += weights[self.pairs] * self._errors(after)
         # A pair that was seen a few times hides its own noise, so it borrows that of the others.
-        after = values[len(values) // 2]
-        errors = (
-            sample.data.rewards
-            + self.discounts * after[self.there]
-            - self.action_values(after)[self.pairs]
-        )
+        errors = self._errors(values[len(values) // 2])
         thinness = np.bincount(self.pairs, self.shares**2)
         pooled = (errors**2).sum() / max(sample.n - len(self.rows), 1)
         weights = visits.sum(axis=0)[self.states] * chances

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice, pairwise
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any, TypeVar
 
 Piece = TypeVar("Piece")
@@ -90,15 +90,17 @@ def read_ahead(items: Iterator[Output]) -> Iterator[Output]:
     if not (shared := _pool.get()):
         yield from items
         return
-    pool, end = shared[0], object()
+    pool, end, caller = shared[0], object(), get_ident()
     pending: Future[Any] = pool.submit(next, items, end)
     try:
         while (item := pending.result()) is not end:
             pending = pool.submit(next, items, end)
             yield item
     finally:
-        if not pending.cancel():
-            pending.exception()  # waits, since the caller may be about to close what it reads
+        # The caller may be about to close what is being read, so it waits. The garbage collector
+        # must not, since it may be running on the very thread that reads.
+        if not pending.cancel() and get_ident() == caller:
+            pending.exception()
 
 
 def ranges(length: int, count: int) -> list[tuple[int, int]]:

@@ -167,3 +167,9 @@ def test_the_saved_policy_breaks_a_near_tie_as_the_search_did():
         "terminals": np.ones(40, bool),
     }
     assert improve(logs, plain=True, gamma=0.9, holdout=0).policy.act(np.ones(1)) == 0
+
+
+def test_features_that_cannot_be_built_leave_no_folder():
+    path = generate("pendulum", episodes=20)
+    assert "features" in refusal("improve", data=path, plain=True, features="rbf:bins=999", out="a")
+    assert not Path("a").exists()
