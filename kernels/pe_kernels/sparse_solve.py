@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_kernels.jit import inline, kernel
-from pe_kernels.layout import CsrRows
+from pe_kernels.jit import inline, inline_with, kernel
+from pe_kernels.layout import GROUP, CsrRows
 from pe_kernels.simd import at
 
 
@@ -21,17 +21,19 @@ class Factors(NamedTuple):
     inverses: np.ndarray
 
 
-@inline
+@inline_with("contract")
 def _dot(matrix: CsrRows, row: int, vector: np.ndarray) -> float:
     """In four sums, since one would wait on each addition."""
     first, last = at(matrix.indptr, row), at(matrix.indptr, row + 1)
-    columns, values, whole = matrix.indices, matrix.values, last - (last - first) % 4
+    columns, values, whole = matrix.indices, matrix.values, last - ((last - first) & (GROUP - 1))
     a = b = c = d = 0.0
-    for place in range(first, whole, 4):
-        a += at(values, place) * vector[at(columns, place)]
-        b += at(values, place + 1) * vector[at(columns, place + 1)]
-        c += at(values, place + 2) * vector[at(columns, place + 2)]
-        d += at(values, place + 3) * vector[at(columns, place + 3)]
+    for start in range(first, whole, GROUP):
+        for offset in range(0, GROUP, 4):
+            place = start + offset
+            a += at(values, place) * vector[at(columns, place)]
+            b += at(values, place + 1) * vector[at(columns, place + 1)]
+            c += at(values, place + 2) * vector[at(columns, place + 2)]
+            d += at(values, place + 3) * vector[at(columns, place + 3)]
     for place in range(whole, last):
         a += at(values, place) * vector[at(columns, place)]
     return (a + b) + (c + d)
@@ -60,6 +62,17 @@ def transpose_in_order(
             out.values[place] = at(matrix.values, position) * gains[row] * gains[column]
 
 
+@inline
+def _end_row(factor: CsrRows, row: int, end: int) -> int:
+    """Pad a long row with zeros to whole groups. A loop over the rest would be mispredicted."""
+    length = end - factor.indptr[row]
+    for _ in range(-length % GROUP if length > GROUP else 0):
+        factor.indices[end], factor.values[end] = row, 0.0
+        end += 1
+    factor.indptr[row + 1] = end
+    return end
+
+
 @kernel
 def incomplete_lu(
     matrix: CsrRows, shifts: np.ndarray, floor: float, drop: float, work: np.ndarray, out: Factors
@@ -67,7 +80,7 @@ def incomplete_lu(
     """ILU(0) of a matrix with sorted rows, plus diag(`shifts`), without entries below `drop`.
 
     Pivots are kept at least `floor`, so that singular and indefinite matrices still give bounded
-    factors. `work` is (d,) scratch. Each factor needs room for all of the matrix's entries.
+    factors. `work` is (d,) scratch. Each factor needs room for the matrix, and GROUP more a row.
     """
     lower, upper, columns = out.lower, out.upper, matrix.indices
     below = above = lower.indptr[0] = upper.indptr[0] = 0
@@ -91,7 +104,7 @@ def incomplete_lu(
             upper.indices[np.uint64(above)] = j
             upper.values[np.uint64(above)] = work[j] * inverse
             above += (j != i) & (abs(work[j]) >= drop)
-        lower.indptr[i + 1], upper.indptr[i + 1] = below, above
+        below, above = _end_row(lower, i, below), _end_row(upper, i, above)
 
 
 @kernel

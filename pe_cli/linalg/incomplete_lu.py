@@ -9,7 +9,7 @@ from pe_cli.linalg.sparse_factors import Band
 from pe_cli.system.threads import thread_each
 from pe_kernels import sparse_solve as kernels
 from pe_kernels.assemble import count_columns
-from pe_kernels.layout import CsrRows
+from pe_kernels.layout import GROUP, CsrRows
 
 # ILU(0) of a singular or indefinite matrix needs a shift, in units of `scales`, to stay bounded.
 SHIFTS = (0.3, 1.0, 2.0, 8.0, 64.0)
@@ -75,7 +75,8 @@ class IncompleteLu:
 
 
 def _blank(starts: np.ndarray, entries: int) -> CsrRows:
-    return CsrRows(starts, np.empty(entries + 1, np.uint32), np.empty(entries + 1, np.float32))
+    size = entries + GROUP * len(starts)
+    return CsrRows(starts, np.empty(size, np.uint32), np.empty(size, np.float32))
 
 
 def _transposed(matrix: CsrRows, order: np.ndarray, gains: np.ndarray) -> CsrRows:
