@@ -45,5 +45,7 @@ class StochasticSolver(BatchSolver):
                 point.take(block, order, steps, table)
             return
         for cards in self.batches(self.epoch_steps, len(balance.deck)):
-            order = balance.deck.take(cards)
+            order = balance.deck.take(
+                cards, mode="clip"
+            )  # none is out of range, and checks are slow
             point.take(block, order, steps, table, gains=balance.lanes, boosts=balance.boosts)
