@@ -8,7 +8,7 @@ from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import Matrix, Rows
 from pe_kernels.matrix import column_at, extent, gather, prefetch_weights, scatter, value_at
 from pe_kernels.shrink import SMALLEST_SCALE, UNKNOWN, Alive, fold
-from pe_kernels.simd import at, load, multiply, multiply_add, pack, store, unpack
+from pe_kernels.simd import at, load, multiply_add, pack, prefetch, store, unpack
 from pe_kernels.transition import (
     CACHED_WEIGHTS,
     NEXT,
@@ -22,27 +22,31 @@ from pe_kernels.transition import (
 
 @inline
 def _scatter(
-    matrix: Any, row: int, weights: np.ndarray, amount: Any, gains: np.ndarray | None
+    matrix: Any, row: int, weights: np.ndarray, amount: Any, gains: Any, alive: Alive | None
 ) -> None:
+    """With `alive` there is a penalty, and the gains leave θ alone."""
     if gains is None:
         scatter(matrix, row, weights, amount)
     else:
+        a, a_mean, v, v_mean = unpack(amount)
         first, last = extent(matrix, row)
         for position in range(first, last):
-            place = column_at(matrix, first, position) * 4
-            own = multiply(value_at(matrix, position), amount)
-            change = multiply_add(load(gains, place, amount), own, load(weights, place, amount))
-            store(weights, place, change)
+            column, value = column_at(matrix, first, position), value_at(matrix, position)
+            lanes, gained = load(weights, column * 4, amount), amount
+            if alive is not None:
+                lanes = multiply_add(value, pack((a, a_mean, 0.0, 0.0)), lanes)
+                gained = pack((0.0, 0.0, v, v_mean))
+            store(weights, column * 4, multiply_add(value * gains[column], gained, lanes))
 
 
 @inline
 def _scatter_next(
-    rows: Rows, patches: Any, state: int, weights: np.ndarray, amount: Any, gains: Any
+    rows: Rows, patches: Any, state: int, weights: np.ndarray, amount: Any, gains: Any, alive: Any
 ) -> None:
     if patches is not None and state >= rows.first_patch:
-        _scatter(patches, state - rows.first_patch, weights, amount, gains)
+        _scatter(patches, state - rows.first_patch, weights, amount, gains, alive)
     else:
-        _scatter(rows.states, state, weights, amount, gains)
+        _scatter(rows.states, state, weights, amount, gains, alive)
 
 
 @kernel
@@ -68,8 +72,8 @@ def saddle_steps(
     make g_t; G is kept as the mean of the g_t. SVRG passes x − x̃ as x, and B(x̃) as G. GTD2
     passes `rewards`, and G = 0. `schedule` scales each step's σ_θ.
 
-    With `gains`, laid out as `weights` is, each feature's steps are that many times larger, and G
-    is held times them. They must be 1 for θ if ρ > 0. `boosts` weighs each row's B_t(x) − g_t.
+    With `gains`, each feature's steps are that many times larger, and G is held times them. If
+    ρ > 0, that is only so for w. `boosts` weighs each row's B_t(x) − g_t.
 
     The drift along G and the shrinking by ρ touch every feature, so they are kept in `scalars` =
     (s, c, e): with `weights` = (a, G_θ, v, G_w), θ = s a − c G_θ and w = v − e G_w.
@@ -86,8 +90,8 @@ def saddle_steps(
         prefetch_any(table, far * stride)
         prefetch_any(rewards, far)
         prefetch_any(boosts, far)
-        if gains is not None and len(gains) > CACHED_WEIGHTS:
-            prefetch_weights(rows.states, at(order, min(step + NEXT, len(order) - 1)), gains, 4)
+        if gains is not None and len(weights) > CACHED_WEIGHTS:
+            prefetch_weights(rows.states, at(order, min(step + NEXT, len(order) - 1)), gains, 1)
         t = at(order, step)
         successor, discount = next_state(rows, t)
         here = gather(rows.states, t, weights, zero)
@@ -127,9 +131,17 @@ def saddle_steps(
             phi_w += along_z
         else:
             along = pack((0.0, 0.0, dual_gain * along_z, share * along_z))
-            _scatter(traces, t, weights, along, gains)
+            _scatter(traces, t, weights, along, gains, alive)
         forward = pack((a_change, mean_change, dual_gain * phi_w, share * phi_w))
-        _scatter(rows.states, t, weights, forward, gains)
+        _scatter(rows.states, t, weights, forward, gains, alive)
         backward = pack((-discount * a_change, -discount * mean_change, 0.0, 0.0))
-        _scatter_next(rows, rows.patches, successor, weights, backward, gains)
+        _scatter_next(rows, rows.patches, successor, weights, backward, gains, alive)
     scalars[0], scalars[1], scalars[2] = scale, drift, dual_drift
+
+
+@kernel
+def deal(deck: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """out = deck[places], fetched well ahead, since the steps push the deck out of the cache."""
+    for step in range(len(places)):
+        prefetch(deck, at(places, min(step + 64, len(places) - 1)))
+        out[step] = at(deck, at(places, step))

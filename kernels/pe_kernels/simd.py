@@ -131,14 +131,6 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def multiply(typing: Any, factor: Any, lanes: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fmul(_broadcast(builder, args[0], lanes.count), args[1])
-
-    return lanes(types.float64, lanes), build
-
-
-@intrinsic
 def multiply_add(typing: Any, factor: Any, lanes: Any, addend: Any) -> Any:
     """factor × lanes + addend, where `factor` is lanes or one float."""
 

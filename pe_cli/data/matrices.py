@@ -18,7 +18,7 @@ MOST_FEATURES = 2**31 - 1
 LARGEST_NUMBER = 1e60
 _PRODUCT_ROWS, _CACHED_ENTRIES = 1 << 14, 1 << 17
 # Data with chunks this large will need Numba anyway.
-_COMPILED_ENTRIES = 1 << 21
+_COMPILED_ENTRIES = 1 << 20
 # Searching for a column's number costs what clearing this many places of a table does.
 _SEARCH_COST = 100
 

@@ -31,7 +31,22 @@ class DesignMatrix:
         return int(self.leads.sum())
 
     def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
-        return side_by_side(self.states[self.places[rows]], self.numbers[rows], self.leads)
+        """A new array."""
+        states, numbers = self.states[self.places[rows]], self.numbers[rows]
+        if len(self.leads) != 1:
+            return side_by_side(states, numbers, self.leads)
+        if (numbers != 1).any():
+            states *= numbers.astype(states.dtype)
+        return states
+
+    def whole(self) -> np.ndarray:
+        """All of the rows. They must not be changed."""
+        is_plain = np.array_equal(self.places, np.arange(len(self.states)))
+        return self.states if is_plain and self._is_unscaled else self[:]
+
+    @property
+    def _is_unscaled(self) -> bool:
+        return len(self.leads) == 1 and bool((self.numbers == 1).all())
 
     def blocks(self, chosen: slice) -> Self:
         leads = self.leads[chosen]
@@ -44,6 +59,8 @@ class DesignMatrix:
     def times(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         rows = np.arange(len(self.places)) if rows is None else rows
         weights = weights.astype(self.states.dtype)
+        if len(self.leads) == 1 and 2 * len(rows) > len(self.states):
+            return ((self.states @ weights)[self.places[rows]].T * self.numbers[rows, 0]).T
         return np.concatenate([self[own] @ weights for own in in_blocks(rows)])
 
 

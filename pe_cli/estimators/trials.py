@@ -48,18 +48,19 @@ class Family:
         ratios = np.ones(data.n) if self.ratios is None else self.ratios
         if lam:
             decays = np.append(0, self.question.gamma * lam * (ratios * ~data.ends)[:-1])
-            traces = DesignMatrix.of(decayed_sums(decays, traces[:]))
+            traces = DesignMatrix.of(decayed_sums(decays, traces.whole()))
         return traces.scaled(ratios)
 
-    def moments(self, lam: float, needs_c: bool) -> "Moments":
-        traces, folds, width = self.traces(lam), self.sample.folds, self.phi.width
+    def moments(self, lam: float, traces: DesignMatrix, needs_c: bool) -> "Moments":
+        folds, width = self.sample.folds, self.phi.width
         rewards, shared = self.sample.data.rewards.astype(self.phi.states.dtype), self.shared
         key = lam, needs_c, self.onward.numbers[:, 0].astype(rewards.dtype).tobytes()
         is_known = key == shared.key
         a, b = np.zeros((len(folds), width, width)), np.zeros((len(folds), width))
         c = np.zeros(a.shape if needs_c else (len(folds), 0))
         lead = self.phi.leads[0]
-        parts = [(slice(lead, None), slice(1, None)), (slice(lead), slice(1))][: 2 - is_known]
+        parts = [(slice(lead, None), slice(1, None))] if lead < width else []
+        parts += [] if is_known else [(slice(lead), slice(1))]
 
         def add(fold: int) -> None:
             for rows in in_blocks(folds[fold]):
@@ -91,8 +92,10 @@ class Family:
         After the first fold, only the trials that `screen` keeps go on.
         """
         trials = []
-        for lam in lams:
-            moments = self.moments(lam, needs_c=bool(self.question.horizon) or not all(ridges))
+        for lam, traces in zip(lams, thread_map(self.traces, lams), strict=True):
+            moments = self.moments(
+                lam, traces, needs_c=bool(self.question.horizon) or not all(ridges)
+            )
             trials += [Trial(self, moments, lam, ridge, reg) for ridge in ridges]
         self._validate(trials, range(1))
         is_large = self.sample.n > LEAST_SCREENED_ROWS

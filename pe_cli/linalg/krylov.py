@@ -32,6 +32,10 @@ class System(Protocol):
     size: int
 
     @property
+    def is_plain(self) -> bool:
+        """Short cycles do about as well on it as long ones."""
+
+    @property
     def preconditioners(self) -> list[Preconditioner]:
         """In the order to try them."""
 
@@ -88,11 +92,12 @@ class Krylov(Stateful):
     def cycle(self) -> None:
         """One cycle, which is kept only if it truly lowers the residual."""
         system = self.system
-        if self.gain < SLOW:
+        stretch = 1 if system.is_plain else 2
+        if self.gain < SLOW**stretch:
             self.attempt += 1
         number = self.preconditioner
         preconditioner = system.preconditioners[number]
-        length = COMPLETE_CYCLE if preconditioner.is_complete else CYCLE
+        length = COMPLETE_CYCLE if preconditioner.is_complete else stretch * CYCLE
         length *= 2 ** min(max(self.attempt + 1 - len(self.gains), 0), 6)
         length = min(length, LONGEST_CYCLE, max(BASIS_NUMBERS // system.size, 20))
         solve, search = preconditioner.build(), Arnoldi(system.size, length)

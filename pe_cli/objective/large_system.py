@@ -57,6 +57,10 @@ class LargeSystem:
         self.target = np.concatenate([np.zeros(self.size - self.d), self.b])
 
     @property
+    def is_plain(self) -> bool:
+        return self.is_assembled and not self.reg
+
+    @property
     def product_work(self) -> float:
         if self.is_assembled:
             return self.a.nnz * (3 if self.reg else 1)
@@ -79,8 +83,7 @@ class LargeSystem:
         return -back if transposed else forth
 
     def preconditioned(self, solve: Solve, transposed: bool, roughly: bool) -> Operator:
-        is_plain = self.is_assembled and not (self.reg or transposed)
-        if roughly and is_plain and isinstance(solve, IncompleteLu):
+        if roughly and self.is_plain and not transposed and isinstance(solve, IncompleteLu):
             return solve.rough_product
         return lambda vector: self.times(solve(vector, transposed), transposed)
 

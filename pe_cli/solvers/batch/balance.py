@@ -2,7 +2,6 @@
 that hold them are drawn more often, and weighted back."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from pe_cli.objective.block import Block
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers.row_sizes import RowSizes
-from pe_kernels.layout import Weights
 from pe_kernels.sizes import row_squares
 
 # It pays only if the features' mean gain is this many times that of an average one.
@@ -58,11 +56,3 @@ class Balance:
         squares *= boosts
         sizes = RowSizes(cards, np.sqrt(phi), phi, u, z, block.ratios, rows_touched=block.n)
         return cls(gains, np.repeat(np.arange(block.n, dtype=np.uint32), cards), boosts, sizes)
-
-    @cached_property
-    def lanes(self) -> np.ndarray:
-        """The gains, as `saddle_steps` takes them."""
-        lanes = Weights(False, self.gains.shape[1], 4)
-        for lane in range(4):
-            lanes[lane] = self.gains[lane // 2]
-        return lanes.flat

@@ -11,6 +11,7 @@ from pe_cli.solvers.batch.base import BatchSolver
 from pe_cli.solvers.saddle_point import SaddlePoint
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.system.machine import require_memory
+from pe_kernels.saddle import deal
 
 # Balanced rows take this share of the steps that their sizes suggest.
 CAUTION = 0.85
@@ -45,7 +46,5 @@ class StochasticSolver(BatchSolver):
                 point.take(block, order, steps, table)
             return
         for cards in self.batches(self.epoch_steps, len(balance.deck)):
-            order = balance.deck.take(
-                cards, mode="clip"
-            )  # none is out of range, and checks are slow
-            point.take(block, order, steps, table, gains=balance.lanes, boosts=balance.boosts)
+            deal(balance.deck, cards, order := np.empty_like(cards))
+            point.take(block, order, steps, table, gains=balance.gains[1], boosts=balance.boosts)

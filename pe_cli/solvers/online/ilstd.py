@@ -22,8 +22,9 @@ from pe_kernels.tournament import tournament_of
 # the sum covers columns in which φ and φ' nearly cancel. With k features on at once the norm is k
 # times too careful, so the boldness is √k, up to a limit.
 DAMPING, MOST_BOLDNESS = 0.2, 4.0
-# Each stretch begins by bringing all of M up to date, so stretches are long.
-STRETCH_ENTRIES = 1 << 22
+# Each stretch begins by bringing all of M up to date, so stretches are long beside d. Within
+# these bounds on their entries, shorter ones keep the backlog in the cache.
+STRETCH_FACTOR, STRETCH_ENTRIES = 6, (1 << 19, 1 << 22)
 
 
 class Ilstd(OnlineSolver):
@@ -45,9 +46,9 @@ class Ilstd(OnlineSolver):
         self.boldness = 1.0
         super().__init__(problem, settings, draws)
         self.descents = settings.descents or 1
-        self.stretch_steps = max(
-            1, int(STRETCH_ENTRIES / max(problem.rows.row_entries, self.descents))
-        )
+        entries = STRETCH_FACTOR * problem.d * problem.rows.trace_entries
+        entries = np.clip(entries, *STRETCH_ENTRIES)
+        self.stretch_steps = max(1, int(entries / max(problem.rows.row_entries, self.descents)))
         if problem.rows.row_entries > problem.d / 2:
             require_memory(36.0 * problem.d**2, "iLSTD's matrix M", "Use td or auto.")
         self.total = Accumulator(np.zeros(problem.d), np.zeros(problem.d, np.uint8))
