@@ -22,7 +22,7 @@ GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
     type=click.Choice([*SPEED, *SOLVERS, *ACCURACY, "fqe", "mushroom", *GROUPS]),
 )
 @click.option(
-    "--folder", type=Path, help="Keep the generated data, about 5 GB, here for next time."
+    "--folder", type=Path, help="Keep the generated data, about 6 GB, here for next time."
 )
 def main(sections: tuple[str, ...], folder: Path | None) -> None:
     """Print each section as a Markdown table. The default is every speed section."""
