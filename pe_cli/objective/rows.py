@@ -124,7 +124,8 @@ class RowStore:
         """The rows in order."""
         most_rows = most_rows or self.n
         if self._is_held and self.n <= most_rows:
-            return iter([self.load("The data", 0, projection)])
+            known = self._projected if projection else self._loaded
+            return iter([known or self.load("The data", 0, projection)])
         streamed = map(self.recipe.compact, self.episodes.chunks())
         blocks = self.recipe.blocks(
             [self.load("The data").data] if self._is_held else streamed, most_rows

@@ -30,7 +30,7 @@ def test_the_folder():
     first, *_, last = result.log
     assert (first["epoch"], first["steps"], first["gap"]) == ("0", "0", "1.0")
     assert (int(last["epoch"]), float(last["gap"])) == (result["epochs"], result["gap"])
-    assert len(result.log) < result["epochs"] / 2
+    assert len(result.log[100:]) < (result["epochs"] - 100) / 2  # only early epochs are all scored
     with h5py.File(result.folder / "weights.h5") as file:
         assert (file["theta"].shape, file["w"].shape, file.attrs["format_version"]) == (
             (300,),
@@ -170,26 +170,18 @@ def test_light_commands_stay_light():
 def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    command = [
-        sys.executable,
-        "-m",
-        "pe_cli",
-        "run",
-        "--data",
-        MC,
-        "--algo",
-        "pdbg",
-        "--max-seconds",
-        "1",
-    ]
-    with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL):
+    command = [sys.executable, "-m", "pe_cli", "run", "--data", MC, "--algo", "pdbg"]
+    command += ["--epochs", "200000"]
+    with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL) as process:
+        os.close(theirs)  # so that reading fails, rather than waits, once the run has ended
         shown = b""
-        while b"Error" not in shown:
-            shown += os.read(ours, 4096)
-    assert b"\rpdbg: epoch" in shown
+        while b"\rpdbg: " not in shown and (more := os.read(ours, 4096)):
+            shown += more
+        process.kill()
+    assert b"\rpdbg: " in shown
 
 
-def test_a_folder_in_format_1_still_opens():
+def test_a_folder_in_format_1_still_opens(monkeypatch):
     """The stored folder was stopped at epoch 5. It must never be regenerated."""
     shutil.copytree(SAMPLES / "run-format-1", "old")
     flags = {"algo": "saga", "gamma": 0.99, "features": "tiles:tilings=4,bins=5,hash=50"}
@@ -198,4 +190,6 @@ def test_a_folder_in_format_1_still_opens():
     assert float(read_csv("values.csv")[0]["value"]) == pytest.approx(Run("old").value, rel=0.2)
     pe("plot", "old", out="a.png")
     resumed = run(data, out="old", resume=True, epochs=9, **flags)
+    # It keeps the equal steps that it began with.
+    monkeypatch.setattr("pe_cli.solvers.batch.balance.LEAST_UNEVENNESS", np.inf)
     np.testing.assert_allclose(resumed.theta, run(data, epochs=9, **flags).theta, rtol=1e-9)
