@@ -127,8 +127,10 @@ def test_nothing_is_d_by_d(algo):
     path = write(
         "a.h5", {"feature_indices": indices, "rewards": np.ones(30000)}, gamma=0.5, n_features=10**6
     )
+    flags = {"algo": algo, "epochs": None if algo == "auto" else 1}
+    run(path, **flags)  # compiling is slow under tracing
     tracemalloc.start()
-    result = run(path, algo=algo, epochs=None if algo == "auto" else 1)
+    result = run(path, **flags)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result["data"]["features"]["visited"] > 11000

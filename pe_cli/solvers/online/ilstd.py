@@ -22,8 +22,8 @@ from pe_kernels.tournament import tournament_of
 # the sum covers columns in which φ and φ' nearly cancel. With k features on at once the norm is k
 # times too careful, so the boldness is √k, up to a limit.
 DAMPING, MOST_BOLDNESS = 0.2, 4.0
-# Each stretch begins by bringing all of M up to date, so stretches are long beside d. Within
-# these bounds on their entries, shorter ones keep the backlog in the cache.
+# Each stretch begins by bringing all of M up to date, so it has this many entries for each that a
+# trace has, times d, within these bounds. A longer one would push the backlog out of the cache.
 STRETCH_FACTOR, STRETCH_ENTRIES = 6, (1 << 19, 1 << 22)
 
 
