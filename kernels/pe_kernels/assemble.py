@@ -21,13 +21,18 @@ class Accumulator(NamedTuple):
     listed: np.ndarray  # (d,) uint8
 
 
+@inline
+def count_row(matrix: Matrix, row: int, counts: np.ndarray) -> None:
+    first, last = extent(matrix, row)
+    for position in range(first, last):
+        counts[column_at(matrix, first, position)] += 1
+
+
 @kernel
 def count_columns(matrix: Matrix, start: int, stop: int, counts: np.ndarray) -> None:
     """Add the number of entries of each column, in rows start to stop, to `counts`."""
     for row in range(start, stop):
-        first, last = extent(matrix, row)
-        for position in range(first, last):
-            counts[column_at(matrix, first, position)] += 1
+        count_row(matrix, row, counts)
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_kernels.assemble import Accumulator, add_row
+from pe_kernels.assemble import Accumulator, add_row, count_row
 from pe_kernels.jit import inline, kernel
 from pe_kernels.layout import GROUP, Matrix, Rows
 from pe_kernels.matrix import add_to, column_at, extent, prefetch_row, prefetch_weights
@@ -38,19 +38,12 @@ class Backlog(NamedTuple):
     factors: np.ndarray
 
 
-@inline
-def _count_row(states: Matrix, row: int, counts: np.ndarray) -> None:
-    first, last = extent(states, row)
-    for position in range(first, last):
-        counts[column_at(states, first, position)] += 1
-
-
 @kernel
 def count_steps(rows: Rows, order: np.ndarray, counts: np.ndarray) -> None:
     """Add the room that each column needs in a backlog to `counts`."""
     for t in order:
-        _count_row(rows.states, t, counts)
-        _count_row(rows.states, at(rows.successors, t), counts)
+        count_row(rows.states, t, counts)
+        count_row(rows.states, at(rows.successors, t), counts)
 
 
 @inline

@@ -133,6 +133,9 @@ data_options = options(
     ),
 )
 
+resume_option = click.option(
+    "--resume", is_flag=True, help="Go on from the checkpoint in --out, if there is one."
+)
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what --out holds.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 

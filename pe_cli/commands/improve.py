@@ -14,6 +14,7 @@ from pe_cli.commands.common import (
     exit_with,
     json_option,
     overwrite_option,
+    resume_option,
     setting_option,
 )
 from pe_cli.commands.run import with_config
@@ -46,7 +47,7 @@ from pe_cli.system.signals import Signals
 @setting_option("checkpoint_seconds", "Time between checkpoints.")
 @click.option("--config", type=PATH, metavar="FILE", help="A TOML file of flags.")
 @overwrite_option
-@click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out, if there is one.")
+@resume_option
 @json_option
 @click.pass_context
 def improve(context: click.Context, /, **flags: Any) -> None:

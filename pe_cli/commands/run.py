@@ -13,6 +13,7 @@ from pe_cli.commands.common import (
     exit_with,
     json_option,
     overwrite_option,
+    resume_option,
     setting_option,
 )
 from pe_cli.commands.run_options import data_paths, run_options
@@ -38,7 +39,7 @@ from pe_cli.system.signals import Signals
     "--config", type=PATH, metavar="FILE", help="A TOML file of flags. The command line wins."
 )
 @overwrite_option
-@click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out, if there is one.")
+@resume_option
 @json_option
 @click.pass_context
 def run(context: click.Context, /, **flags: Any) -> None:

@@ -42,11 +42,8 @@ class DesignMatrix:
     def whole(self) -> np.ndarray:
         """All of the rows. They must not be changed."""
         is_plain = np.array_equal(self.places, np.arange(len(self.states)))
-        return self.states if is_plain and self._is_unscaled else self[:]
-
-    @property
-    def _is_unscaled(self) -> bool:
-        return len(self.leads) == 1 and bool((self.numbers == 1).all())
+        is_unscaled = len(self.leads) == 1 and (self.numbers == 1).all()
+        return self.states if is_plain and is_unscaled else self[:]
 
     def blocks(self, chosen: slice) -> Self:
         leads = self.leads[chosen]
