@@ -53,12 +53,13 @@ def add_bumps(
     centers: np.ndarray,
     length: float,
     weights: np.ndarray,
+    counts: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """out[i, o] += Σ_j weights[o, j] × the Matérn 3/2 kernel of point i and centre j.
 
-    `work` is (m,) scratch.
+    The sum is over the first counts[o] centres. `work` is (m,) scratch.
     """
     unit = math.sqrt(3) / length
     for i in range(len(points)):
@@ -68,7 +69,8 @@ def add_bumps(
         for j in range(len(work)):
             work[j] = (1 + work[j]) * _fading(work[j])
         for output in range(len(weights)):
-            out[i, output] += _dot(work, weights[output])
+            if counts[output]:
+                out[i, output] += _dot(work[: counts[output]], weights[output])
 
 
 @kernel

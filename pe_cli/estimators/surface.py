@@ -19,12 +19,17 @@ class Surface:
             np.ascontiguousarray(np.pad(each.T, padding))
             for each in (kernel.centers, kernel.fold(weights)[kernel.bumps])
         )
+        # Outputs that tell actions apart weigh only the first features, and skip the rest.
+        lasts = ((self.heights != 0) * np.arange(1, self.heights.shape[1] + 1)).max(axis=1)
+        self.counts = lasts + -lasts % PADDING
+        curved = np.flatnonzero(weights[kernel.bumps.stop :].any(axis=0))
+        self.curves = weights[kernel.bumps.stop :, : curved.max(initial=-1) + 1].copy()
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         kernel, weights, bumps = self.kernel, self.weights, self.kernel.bumps
         points, (first, second) = kernel.points(states), kernel.pairs
         values = points[:, : bumps.start - 1] @ weights[1 : bumps.start] + weights[0]
-        values += (points[:, first] * points[:, second]) @ weights[bumps.stop :]
+        values[:, : self.curves.shape[1]] += (points[:, first] * points[:, second]) @ self.curves
         work = np.empty(self.centers.shape[1])
-        add_bumps(points, self.centers, kernel.length, self.heights, work, values)
+        add_bumps(points, self.centers, kernel.length, self.heights, self.counts, work, values)
         return values

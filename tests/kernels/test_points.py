@@ -16,10 +16,11 @@ def test_bumps_are_the_matern_kernels(seed, axes, count, length):
     centers, weights = rng.normal(size=(count, axes)), rng.normal(size=(3, count))
     points = np.vstack([rng.normal(size=(9, axes)), centers[:1]])
     reach = 3**0.5 / length * cdist(points, centers)
-    out = np.ones((10, 3))
+    out, counts = np.ones((10, 3)), np.array([count, 0, rng.integers(count)])
 
-    add_bumps(points, centers.T.copy(), length, weights, np.empty(count), out)
+    add_bumps(points, centers.T.copy(), length, weights, counts, np.empty(count), out)
 
+    weights *= np.arange(count) < counts[:, None]
     np.testing.assert_allclose(out, 1 + ((1 + reach) * np.exp(-reach)) @ weights.T, atol=1e-13)
 
 
