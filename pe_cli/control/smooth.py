@@ -25,7 +25,8 @@ RIDGES, CLONE_RIDGES = (1e-4, 1e-6), (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # In units of the usual spread of a state's action values.
 CAUTIONS = (4.0, 0.0)
 MOST_ITERATIONS, SETTLED = 12, 0.002
-ROLLOUTS = 80  # in each simulator. Candidates share their random numbers, so few are needed
+# Rollouts and steps in each simulator. Candidates share their random numbers, so few are needed.
+EFFORT = (80, 2000)
 # A later candidate must be better by this share of the gain that has been made so far.
 LEAST_LEAD = 0.002
 
@@ -109,7 +110,7 @@ class Judge:
             choices = actor.choose(self.study.states, np.random.default_rng(0), once=True)
             answer = self.targets.answer(None, choices)
             return float(np.clip(answer.low, -1e300, 1e300))
-        rollouts = self.targets.simulators.run(actor, self.seed, ROLLOUTS)
+        rollouts = self.targets.simulators.run(actor, self.seed, EFFORT)
         means = rollouts.returns.mean(axis=1)
         value = means.mean() - means.std()
         return float(value + rollouts.unsupported * min(self.worst - value, 0))

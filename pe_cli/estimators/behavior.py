@@ -11,6 +11,8 @@ CENTERS, ROWS_PER_CELL = 150, 100
 FAR, USUAL_SHARE = 1.5, 0.999
 # A continuous action is new if it is this many standard deviations from what was done there.
 UNUSUAL = 6.0
+# No guess at an action's probability is less than this times its share of all rows.
+LEAST_CHANCE = 0.2
 
 
 class Pool:
@@ -61,6 +63,11 @@ class Behavior:
         """Their mean as a function of the state, and what that leaves of each row."""
         weights = np.linalg.solve(self.square, self.features.T @ choices)
         return Surface(self.kernel, weights), choices - self.features @ weights
+
+    def chances(self, states: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """A smooth guess at the probability that the logging policy gave these discrete actions."""
+        guesses = (self.mean_action(states) * taken).sum(axis=1)
+        return np.clip(guesses, LEAST_CHANCE * (taken @ taken.mean(axis=0)), 1)
 
     def locate(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each state's cell, and its distance from that cell's centre."""

@@ -1,10 +1,19 @@
 """Estimates that reweigh the logged episodes, and so rest on no model's being right."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
-from pe_cli.estimators.estimate import Estimate
+from pe_cli.estimators.estimate import Answer, Estimate
 from pe_cli.estimators.question import Question
 from pe_cli.estimators.sample import Sample
+from pe_cli.estimators.study import Study
+
+# These estimates count from this many effective episodes, if no more of the sum is left open.
+LEAST_EFFECTIVE, MOST_OPEN, MOST_MISSING = 30, 0.02, 0.3
+# From this many, they are believed over a model that they contradict.
+MANY_EFFECTIVE = 200
 
 
 class Reweighting:
@@ -67,3 +76,44 @@ class Reweighting:
         if start_values is not None:
             value, shares = value + start_values.mean(), shares + sample.start_shares(start_values)
         return Estimate.of(method, value, shares)
+
+
+def with_reweighting(
+    answer: Answer,
+    study: Study,
+    ratios: np.ndarray,
+    fit: tuple[np.ndarray, ...] | None,
+    is_guessed: bool,
+) -> Answer:
+    """`fit` has each row's action value, discounted next value and state value. These estimates
+    are noisy, but no model misleads them. So they widen an answer that they contradict. Ratios
+    that rest on a guess at the logging policy serve only for that."""
+    sample, rewards = study.sample, study.sample.data.rewards
+    weighing, found = Reweighting(sample, study.question, ratios), []
+    effective = weighing.effective_episodes
+    if not is_guessed:
+        answer = replace(answer, checks=answer.checks | {"effective_episodes": effective})
+    is_thin = effective < LEAST_EFFECTIVE or weighing.missing_share > MOST_MISSING
+    if is_thin or answer.unsupported > MOST_OPEN:
+        return answer
+    if weighing.open_share <= MOST_OPEN and not is_guessed:
+        found.append(weighing.estimate("weighted importance sampling", rewards))
+    if fit and not study.question.horizon:
+        here, onward, values = fit
+        method = "weighted doubly robust" + ", with guessed probabilities" * is_guessed
+        found.append(weighing.estimate(method, rewards + onward - here, values[sample.starts]))
+    if not found:
+        return answer
+    best = min(found, key=lambda each: each.margin)
+    answer = replace(answer, estimates=answer.estimates + found)
+    is_tighter = 0 < 2 * best.margin < 0.7 * (answer.high - answer.low)
+    takes_over = answer.doubt or (is_tighter and answer.low <= best.value <= answer.high)
+    if takes_over and not is_guessed:
+        low, high = best.value - 1.3 * best.margin, best.value + 1.3 * best.margin
+        return replace(answer, lead=best, low=low, high=high, doubt=None)
+    if abs(best.value - answer.value) <= 1.5 * math.hypot(best.margin, answer.lead.margin):
+        return answer
+    lead = best if effective >= MANY_EFFECTIVE else answer.lead
+    return replace(
+        answer, lead=lead, low=min(answer.low, best.low), high=max(answer.high, best.high)
+    )

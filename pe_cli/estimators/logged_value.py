@@ -15,8 +15,8 @@ from pe_cli.features.inputs import Inputs
 
 # Episodes that were cut early are completed from the others, if they are at most this share.
 FEW_CUT = 0.1
-# An open tail needs no model if it is bounded by this share of the sampling noise, or if its
-# weight is below the second.
+# An open tail needs no model if it is bounded by this share of the sampling noise. None is fitted
+# just for a tail whose weight is below the second, unless rare rewards make its bounds wide.
 SMALL_TAIL, SPENT_DISCOUNT = 0.25, 0.01
 # Returns are seldom normal, so their interval is widened by the first, and at most the second.
 CAUTION, MOST_WIDENING = 1.05, 1.42
@@ -56,8 +56,9 @@ def logged_value(study: Study, returns: Returns, fitted: Fitted | None, has_tria
         known + share * least - (answer.value - answer.low),
         known + share * most + (answer.high - answer.value),
     )
-    is_small = share * (most - least) <= SMALL_TAIL * answer.lead.margin
-    if is_small or (share <= SPENT_DISCOUNT and not has_trials and math.isfinite(most - least)):
+    width, noise = share * (most - least), answer.lead.margin
+    is_spent = share <= SPENT_DISCOUNT and width <= max(noise, 2 * SPENT_DISCOUNT * abs(known))
+    if width <= SMALL_TAIL * noise or (is_spent and not has_trials):
         return replace(answer, low=low, high=high, is_observed=True)
 
     models, unsupported = _modelled(study, returns, fitted, left, (least, most))

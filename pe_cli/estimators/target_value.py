@@ -12,7 +12,7 @@ from pe_cli.estimators.design_matrix import DesignMatrix
 from pe_cli.estimators.estimate import Answer, Estimate, hull, student
 from pe_cli.estimators.fitted_value import Fitted
 from pe_cli.estimators.imitation import Imitation
-from pe_cli.estimators.importance import Reweighting
+from pe_cli.estimators.importance import with_reweighting
 from pe_cli.estimators.sample import backwards
 from pe_cli.estimators.simulator.rollouts import Rollouts, Simulators
 from pe_cli.estimators.study import Study
@@ -26,8 +26,6 @@ PULL = 0.5
 EXACT = 2e-3
 # It fails if it misses the logged value by this many of the returns' standard deviations.
 FAILING = 0.75
-# Reweighted estimates count from this many effective episodes, if no more of the sum is left open.
-LEAST_EFFECTIVE, MOST_OPEN, MOST_MISSING = 30, 0.02, 0.3
 LEAST_ROWS = 100
 
 
@@ -60,8 +58,7 @@ class Targets:
     @cached_property
     def simulator_check(self) -> dict[str, float]:
         """Empty if there are too few rows for a simulator."""
-        sample = self.study.sample
-        if min((~sample.data.terminals[rows]).sum() for rows in sample.folds) < LEAST_ROWS / 4:
+        if not Simulators.can_learn(self.study):
             return {}
         unexplained, (misses, noise) = self.simulators.unexplained, self.misses
         miss = float(np.median(np.abs(misses)))
@@ -198,9 +195,9 @@ class Targets:
                 + 0.1 * abs(simulated.value - self.logged.value),
             )
         else:
-            value = simulated.value + np.clip(
-                gap / 2, -simulated.margin - doubt, simulated.margin + doubt
-            )
+            # The fits are smooth, so they count for less where the logs are not.
+            move, reach = (1 - self.simulators.sharpness) * gap / 2, simulated.margin + doubt
+            value = simulated.value + np.clip(move, -reach, reach)
             margin = (
                 simulated.margin + doubt / 2 + abs(gap) / 2 + 0.1 * abs(value - self.logged.value)
             )
@@ -235,46 +232,14 @@ class Targets:
     def _with_reweighting(
         self, answer: Answer, choices: np.ndarray | None, fit: tuple[np.ndarray, ...] | None
     ) -> Answer:
-        """`fit` has each row's action value, discounted next value and state value. These estimates
-        are noisy, but no model misleads them. So they widen an answer that they contradict."""
-        study, sample, data = self.study, self.study.sample, self.study.sample.data
-        ratios = data.ratios
-        if choices is not None and data.behavior is not None and study.action_set.count:
-            ratios = (choices[: data.n] * study.taken).sum(axis=1) / np.exp(data.behavior)
-        if ratios is None or not sample.has_whole_units or not np.isfinite(ratios).all():
+        study, data = self.study, self.study.sample.data
+        ratios, is_guessed = data.ratios, False
+        if choices is not None and study.action_set.count:
+            chances = (choices[: data.n] * study.taken).sum(axis=1)
+            if data.behavior is not None:
+                ratios = chances / np.exp(data.behavior)
+            elif is_guessed := fit is not None and not study.is_table:
+                ratios = chances / self.behavior.chances(study.states[: data.n], study.taken)
+        if ratios is None or not study.sample.has_whole_units or not np.isfinite(ratios).all():
             return answer
-        weighing = Reweighting(sample, study.question, ratios)
-        checks = answer.checks | {"effective_episodes": weighing.effective_episodes}
-        is_thin = (
-            weighing.effective_episodes < LEAST_EFFECTIVE or weighing.missing_share > MOST_MISSING
-        )
-        if is_thin or answer.unsupported > MOST_OPEN:
-            return replace(answer, checks=checks)
-        found = [weighing.estimate("weighted importance sampling", data.rewards)] * (
-            weighing.open_share <= MOST_OPEN
-        )
-        if fit and not study.question.horizon:
-            here, onward, values = fit
-            found.append(
-                weighing.estimate(
-                    "weighted doubly robust", data.rewards + onward - here, values[sample.starts]
-                )
-            )
-        if not found:
-            return replace(answer, checks=checks)
-        best, estimates = min(found, key=lambda each: each.margin), answer.estimates + found
-        is_tighter = 0 < 2 * best.margin < 0.7 * (answer.high - answer.low)
-        if answer.doubt or (is_tighter and answer.low <= best.value <= answer.high):
-            return Answer(
-                best,
-                best.value - 1.3 * best.margin,
-                best.value + 1.3 * best.margin,
-                answer.unsupported,
-                estimates,
-                checks=checks,
-            )
-        if abs(best.value - answer.value) > 1.5 * math.hypot(best.margin, answer.lead.margin):
-            answer = replace(
-                answer, low=min(answer.low, best.low), high=max(answer.high, best.high)
-            )
-        return replace(answer, estimates=estimates, checks=checks)
+        return with_reweighting(answer, study, ratios, fit, is_guessed)

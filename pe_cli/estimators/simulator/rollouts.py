@@ -2,21 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from pe_cli.estimators.behavior import Behavior
-from pe_cli.estimators.simulator.dynamics import NEIGHBOURS, Dynamics, Regression
+from pe_cli.estimators.simulator.dynamics import NEIGHBOURS, Dynamics, dynamics_by_fold
 from pe_cli.estimators.simulator.ending import Ending
 from pe_cli.estimators.simulator.manifold import Manifold
+from pe_cli.estimators.simulator.steps import Steps
 from pe_cli.estimators.study import Study
 from pe_cli.system.threads import thread_map
 
-LENGTHS = (1.5, 4.0)
-# Rollouts in each simulator: the first many if episodes are long, and up to the second if short.
-LEAST_ROLLOUTS, MOST_ROLLOUTS, ROLLOUT_ROWS = 200, 2000, 30_000
+LEAST_FOLD_ROWS = 25
+# Where this share of the steps end an episode, their rewards get a full model of their own.
+OFTEN_ENDS = 0.1
+# Each simulator runs at least the first many rollouts, and more until they have the second many
+# steps.
+EFFORT = (200, 30_000)
+# A policy may last far longer than the logged episodes did, so there are no more than this.
+MOST_ROLLOUTS = 2000
 # Once the discount has fallen to this, the last rewards are taken to go on.
 SPENT, MOST_STEPS = 0.03, 2000
 NOVELTY_EVERY = 4
@@ -34,36 +39,57 @@ class Rollouts:
 
 
 class Simulators:
-    """One for each fold that is left out, with kernels of two lengths in turn."""
-
     def __init__(self, study: Study, behavior: Behavior) -> None:
         self.study, self.behavior, data = study, behavior, study.sample.data
         self.manifold = Manifold(study.states)
-        self.members: list[Dynamics] = []
-        for number, length in enumerate(LENGTHS):
-            regression = Regression(study, self.manifold, length)
-            folds = range(number, len(study.sample.folds), len(LENGTHS))
-            self.members += thread_map(partial(Dynamics, regression, behavior=behavior), folds)
-            del regression  # so that the next can have its memory
+        self.members, self.lasts = self._fitted(are_last=False), []
+        ends_often = data.terminals.mean() >= OFTEN_ENDS and _has_rows(study, are_last=True)
+        if not self.members or (ends_often and np.ptp(data.rewards[data.terminals])):
+            self.lasts = self._fitted(are_last=True)
         ending = self.members if data.terminals.any() else []
         self.endings = list(
             thread_map(lambda each: Ending(study, each.predicted, each.fold), ending)
         )
         self.rewards = data.rewards.min(), data.rewards.max()
 
+    @staticmethod
+    def can_learn(study: Study) -> bool:
+        return _has_rows(study, are_last=bool(study.sample.data.terminals.all()))
+
+    def _fitted(self, are_last: bool) -> list[Dynamics]:
+        if not _has_rows(self.study, are_last):
+            return []
+        steps = Steps(self.study, self.manifold, are_last)
+        return dynamics_by_fold(self.study, self.behavior, steps)
+
     @property
     def unexplained(self) -> float:
-        """The share of a state's change that the better simulators miss, in the worst dimension."""
-        return float(np.median([member.unexplained[:-1].max() for member in self.members]))
+        """The share of a state's change that the better simulators miss, in the worst dimension.
+        Where episodes end often, their last rewards count too."""
+        shares = [each.unexplained[:-1].max() for each in self.members]
+        lasts = [each.unexplained[-1] for each in self.lasts]
+        return float(max(np.median(each) for each in (shares, lasts) if each))
 
-    def run(self, actor: Actor, seed: int, most: int = MOST_ROLLOUTS) -> Rollouts:
-        study, rng, count = self.study, np.random.default_rng([seed, 2]), len(self.members)
+    @property
+    def sharpness(self) -> float:
+        """From 0 to 1: how far held-out steps favour networks over smooth fits."""
+        firsts = self.members[:1] + self.lasts[:1]
+        shares = [each.shares.mean() for first in firsts for each in first.corrections]
+        return float(max(shares, default=0))
+
+    def run(self, actor: Actor, seed: int, effort: tuple[int, int] = EFFORT) -> Rollouts:
+        study, rng, count = (
+            self.study,
+            np.random.default_rng([seed, 2]),
+            len(self.study.sample.folds),
+        )
         gamma, horizon, sample = study.question.gamma, study.question.horizon, study.sample
         fading = math.log(SPENT) / math.log(gamma) if 0 < gamma < 1 else math.inf if gamma else 1
         steps = math.ceil(min(horizon or fading, MOST_STEPS))
         usual = min(steps, sample.n / max(sample.data.terminals.sum(), 1))
-        size = int(np.clip(ROLLOUT_ROWS / usual, LEAST_ROLLOUTS, MOST_ROLLOUTS))
-        size = min(size, most)
+        size = int(
+            max(effort[0], min(effort[1] / usual, MOST_ROLLOUTS if self.members else np.inf))
+        )
         starts = rng.permutation(sample.starts)[:size]
         starts = np.tile(starts, max(1, round(size / len(starts))))
 
@@ -108,12 +134,22 @@ class Simulators:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The next states if the episode goes on, the mean rewards, and the chances that it
         ends."""
-        member, ending = self.members[number], np.zeros(len(states))
+        after, (rewards, last, ending) = states, np.zeros((3, len(states)))
         if not len(states):
-            return states, ending, ending
-        heading, rewards = member.predict(states, actions)
-        rewards = np.clip(rewards, *self.rewards)
-        if self.endings:
-            ending, last = self.endings[number].predict(heading)
-            rewards += ending * (last - rewards)
-        return heading + member.noise_near(heading, fractions), rewards, ending
+            return after, rewards, ending
+        if self.members:
+            heading, after, rewards = self.members[number].step(states, actions, fractions)
+            if self.endings:
+                ending, last = self.endings[number].predict(heading)
+        else:
+            ending += 1
+        if self.lasts:
+            last = self.lasts[number].step(states, actions, fractions)[2]
+        rewards, last = np.clip([rewards, last], *self.rewards)
+        return after, rewards + ending * (last - rewards), ending
+
+
+def _has_rows(study: Study, are_last: bool) -> bool:
+    """Whether every fold has enough steps that end an episode, or else enough that go on."""
+    is_own = study.sample.data.terminals == are_last
+    return min(is_own[rows].sum() for rows in study.sample.folds) >= LEAST_FOLD_ROWS
