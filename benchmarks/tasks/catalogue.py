@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.tasks import policies as p
+from benchmarks.tasks import sharp_worlds as s
 from benchmarks.tasks import worlds as w
 from benchmarks.tasks.policies import Greedy, Noisy
 from benchmarks.tasks.task import Task
@@ -41,6 +42,7 @@ CART, CAR, ACROBOT = Greedy(STEADY, 2, 0.6), Greedy(p.rock, 3, 0.35), Greedy(p.p
 SWING, REGULATOR = Noisy(p.swing_up, 2, 1.0), Noisy(p.regulate(PLANT), 5, 0.5, 0.4)
 REACH, POLE, STAND = Noisy(p.reach, 1, 0.1), Noisy(UPRIGHT, 3, 1.0), Noisy(p.stand, 1, 0.3)
 PADDLE, POLES = Noisy(p.paddle, 1, 0.5, 0.7), Noisy(TWO_POLES, 1, 0.25)
+STIFF = Noisy(p.stiffen, 1, 0.3)
 SKATE, DRIVE = Greedy(p.best_in(LAKE, 0.99), 4, 0.4), Greedy(p.best_in(TAXI, 0.99), 6, 0.4)
 CLIMB, WALK = Greedy(p.best_in(CLIFF, 0.99), 4, 0.2), Greedy(_right, 2, 0.9)
 CART_TARGETS = {
@@ -52,6 +54,28 @@ SEPSIS_TARGETS = {
     "best": p.clinicians(SEPSIS, best=1),
     "half best": p.clinicians(SEPSIS, best=0.5),
     "spread": p.clinicians(SEPSIS, power=0.3),
+}
+ROAM, DAM = Noisy(s.toward(0.6, 0.6), 1, 0.7, 0.5), Greedy(s.hold_level(60), 4, 0.6)
+GOAL_TARGETS = {
+    "straight": Noisy(s.toward(0.6, 0.6), 1),
+    "to its edge": Noisy(s.toward(0.5, 0.52), 1, 0.1),
+    "noise 1.2": Noisy(s.toward(0.6, 0.6), 1, 1.2),
+}
+DAM_TARGETS = {
+    "by price": Greedy(s.hold_level(60, 4), 4),
+    "low": Greedy(s.hold_level(28), 4),
+    "high": Greedy(s.hold_level(88), 4),
+}
+ASK, GIVE = Noisy(s.affine(0, 0), 2, 0.7), Noisy(s.affine(0, 0), 1, 0.6)
+PRICE_TARGETS = {
+    "by taste": Noisy(s.affine(-0.6, 0.6), 2),
+    "dear": Noisy(s.affine(0.6, 0), 2),
+    "cheap": Noisy(s.affine(-0.7, 0), 2),
+}
+REBATE_TARGETS = {
+    "by doubt": Noisy(s.match_doubt, 1),
+    "large": Noisy(s.affine(0.6, 0), 1),
+    "small": Noisy(s.affine(-0.7, 0), 1),
 }
 
 _TASKS = [
@@ -90,6 +114,27 @@ _TASKS = [
     Task(
         "hopper", w.Mujoco("Hopper-v5"), STAND, 20_000, 1000, 0.99, targets=_varied(STAND, 0.3, 0.5)
     ),
+    Task(
+        "swimmer",
+        w.Mujoco("Swimmer-v5"),
+        PADDLE,
+        20_000,
+        200,
+        0.97,
+        targets=_varied(PADDLE, 0.3, 1.0),
+    ),
+    Task(
+        "walker",
+        w.Mujoco("Walker2d-v5"),
+        STIFF,
+        20_000,
+        500,
+        0.98,
+        targets=_varied(STIFF, 0.3, 0.5),
+        rollouts=600,
+    ),
+    Task("goal", s.Goal(), ROAM, 20_000, 100, 0.96, targets=GOAL_TARGETS),
+    Task("prices", s.Prices(), ASK, 20_000, 1, 0.9, targets=PRICE_TARGETS, rollouts=10**6),
 ]
 _HELD_OUT = [
     Task(
@@ -130,15 +175,9 @@ _HELD_OUT = [
         0.98,
         rollouts=20_000,
     ),
-    Task(
-        "swimmer",
-        w.Mujoco("Swimmer-v5"),
-        PADDLE,
-        20_000,
-        200,
-        0.97,
-        targets=_varied(PADDLE, 0.3, 1.0),
-    ),
+    Task("upright", s.Upright(), SWING, 20_000, 200, 0.99, targets=_varied(SWING, 0.6, 2.0)),
+    Task("reservoir", s.Reservoir(), DAM, 20_000, 100, 0.96, targets=DAM_TARGETS),
+    Task("rebates", s.Rebates(), GIVE, 20_000, 1, 0.9, targets=REBATE_TARGETS, rollouts=10**6),
 ]
 TASKS = {
     task.name: task for task in _TASKS + [replace(each, is_held_out=True) for each in _HELD_OUT]

@@ -73,6 +73,10 @@ def stand(observations: np.ndarray) -> np.ndarray:
     return -observations[:, 2:5] - 0.05 * observations[:, 8:11]
 
 
+def stiffen(observations: np.ndarray) -> np.ndarray:
+    return -observations[:, 2:8] - 0.05 * observations[:, 11:17]
+
+
 def paddle(observations: np.ndarray) -> np.ndarray:
     return np.tanh(3 * np.column_stack([-observations[:, 2], observations[:, 1]]) + 0.1)
 

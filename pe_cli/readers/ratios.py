@@ -50,7 +50,8 @@ class Chances:
 
     def logs(self, start: int, stop: int, needed: np.ndarray) -> np.ndarray:
         values = self.read(start, stop, needed)
-        return values if self.in_logs else np.log(values)
+        with np.errstate(divide="ignore"):  # a probability of 0 is allowed
+            return values if self.in_logs else np.log(values)
 
     def _checked(self, part: Matrix, start: int, stop: int, needed: np.ndarray) -> np.ndarray:
         if not self.in_logs:

@@ -10,7 +10,9 @@ from pe_cli.estimators.simulator.steps import Steps
 from pe_cli.features.kernel import Kernel
 from pe_cli.system.threads import thread_map
 
-STATE_UPDATES, REWARD_UPDATES = 1200, 800
+REWARD_UPDATES, STATE_UPDATES = 800, 1200
+# A state with more rough readings than this, as of a jointed body, gets three times the updates.
+FEW_COLUMNS = 6
 # A target needs no network if the smooth fit misses less than this share of its variance.
 NEGLIGIBLE = 1e-4
 # Networks are used if the first removes this share of some target's squared error, or helps by this
@@ -34,6 +36,7 @@ class Correction:
         targets, fitted = steps.targets[:, columns], smooth.fitted[:, columns]
         used, held = steps.outside(smooth.fold), steps.folds[smooth.fold]
         updates = REWARD_UPDATES if self.is_reward else STATE_UPDATES
+        updates *= 3 if len(columns) > FEW_COLUMNS else 1
         self.network = Network(inputs, targets, used, held, updates, smooth.fold)
         moves, errors = self.network(inputs) - fitted, (targets - fitted)[held]
         sizes = np.square(moves[held]).sum(axis=0) + 1e-300
