@@ -96,10 +96,13 @@ def with_reweighting(
     is_thin = effective < LEAST_EFFECTIVE or weighing.missing_share > MOST_MISSING
     if is_thin or answer.unsupported > MOST_OPEN:
         return answer
-    if weighing.open_share <= MOST_OPEN and not is_guessed:
+    is_closed, horizon = weighing.open_share <= MOST_OPEN, study.question.horizon
+    if is_closed and not is_guessed:
         found.append(weighing.estimate("weighted importance sampling", rewards))
-    if fit and not study.question.horizon:
+    # A fit for the whole horizon lessens the noise, but cannot value the rest of a cut episode.
+    if fit and (is_closed or not horizon):
         here, onward, values = fit
+        onward = onward * (sample.ages + 1 < (horizon or np.inf))
         method = "weighted doubly robust" + ", with guessed probabilities" * is_guessed
         found.append(weighing.estimate(method, rewards + onward - here, values[sample.starts]))
     if not found:

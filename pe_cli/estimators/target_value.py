@@ -77,6 +77,8 @@ class Targets:
         if study.is_table:
             model = study.counted_model
             answer, solution = model.answer(choices, study.limits)
+            if study.question.horizon:  # its state and action values are then a step apart
+                return self._with_reweighting(answer, choices, None)
             values = solution.values[-1]
             fit = (
                 model.action_values(values)[model.pairs],
@@ -99,8 +101,8 @@ class Targets:
         if policy and choices is not None:
             answer = self._with_simulators(answer, policy, choices)
         best = panel[0]
-        fit = best.held, best.held_onward, self._features(best, choices).times(best.path[-1])
-        return self._with_reweighting(answer, choices, fit)
+        parts = best.family.phi, best.family.onward, self._features(best, choices)
+        return self._with_reweighting(answer, choices, tuple(map(best.out_of_fold, parts)))
 
     def _unknown(self) -> Answer:
         doubt = (

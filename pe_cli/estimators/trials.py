@@ -198,6 +198,14 @@ class Trial:
     def td_errors(self) -> np.ndarray:
         return self.family.sample.data.rewards + self.held_onward - self.held
 
+    def out_of_fold(self, features: DesignMatrix) -> np.ndarray:
+        """Values of one row of features for each of the sample's, by a fit that left that row out
+        where there is one."""
+        values = np.empty(self.family.sample.n)
+        for fold, rows in enumerate(self.family.sample.folds):
+            values[rows] = features.times(self.paths.get(fold, self.path)[-1], rows)
+        return values
+
     def sensitivity(
         self, query: np.ndarray, steps: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -111,13 +111,15 @@ def test_a_run_with_a_policy_resumes_to_the_same_bits_and_only_with_that_policy(
     assert "policy" in refusal("run", data=path, out="a", **flags)
 
 
-def test_logged_probabilities_add_reweighted_estimates():
+@pytest.mark.parametrize("horizon", [None, 4])
+def test_logged_probabilities_add_reweighted_estimates(horizon):
     logs = WORLD.logs(600)
     logs["behavior_probs"] = np.full(len(logs["rewards"]), 1 / 3)
     policy = 0.7 * WORLD.uniform + 0.3 * WORLD.greedy
-    estimates = evaluate(logs, policy=policy).summary["estimates"]
-    assert len(estimates) == 3
-    assert all(each["low"] <= WORLD.value(policy) <= each["high"] for each in estimates)
+    estimates = evaluate(logs, policy=policy, horizon=horizon).summary["estimates"]
+    truth = WORLD.value(policy, horizon or 2000)
+    assert len(estimates) == (2 if horizon else 3)
+    assert all(each["low"] <= truth <= each["high"] for each in estimates)
 
 
 def test_reweighting_is_left_out_where_no_episode_follows_the_policy_for_long():

@@ -66,7 +66,8 @@ def test_one_step_logs_whose_reward_is_not_quadratic_in_the_action():
     assert value.estimate == pytest.approx(truth, rel=0.04)
 
 
-def test_one_step_logs_overrule_a_model_that_cannot_follow_them():
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_one_step_logs_overrule_a_model_that_cannot_follow_them(horizon):
     def right(seen):
         return (seen[:, 0] > 0) + 2 * (seen[:, 1] * seen[:, 2] > 0)
 
@@ -74,10 +75,31 @@ def test_one_step_logs_overrule_a_model_that_cannot_follow_them():
     contexts, actions = rng.normal(size=(1500, 8)), rng.integers(4, size=1500)
     logs = one_step_logs(contexts, actions, rng.normal(actions == right(contexts), 0.5))
 
-    value = pe_cli.rank(logs, {"right": right}, gamma=1)["right"].value
+    value = pe_cli.rank(logs, {"right": right}, gamma=1, horizon=horizon)["right"].value
 
     assert holds(value, 1)
     assert value.estimate == pytest.approx(1, abs=0.1)
+
+
+def test_the_doubly_robust_estimate_stops_at_the_horizon():
+    """The reward is the place, and each step moves it by the action."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(500, 4))
+    after = rng.normal(size=(500, 1)) + actions.cumsum(axis=1)
+    logs = {
+        "observations": (after - actions).reshape(-1, 1),
+        "next_observations": after.reshape(-1, 1),
+        "actions": actions.ravel(),
+        "rewards": (after - actions).ravel(),
+        "timeouts": np.arange(2000) % 4 == 3,
+    }
+    truth = 3 * logs["observations"][::4].mean() + 0.8 * (1 + 2)
+
+    ranking = pe_cli.rank(logs, {"up": lambda x: 0 * x + [0.2, 0.8]}, gamma=1, horizon=3)
+
+    robust = ranking.summary["policies"][0]["estimates"][-1]
+    assert "doubly robust" in robust["method"]
+    assert robust["estimate"] == pytest.approx(truth, abs=0.25)
 
 
 def test_one_huge_reward_does_not_widen_the_logged_value():

@@ -65,7 +65,8 @@ def draw_curves(results: list[Result], drawing: Drawing) -> None:
 
 
 def _draw_panel(axes: Axes, found: list[Line], x: str, y: str, linear_x: bool) -> None:
-    axes.set(yscale="log", xscale="linear" if linear_x else "log")
+    # The heights are set below. Scaling them to a lone point would print a warning.
+    axes.set(yscale="log", xscale="linear" if linear_x else "log", autoscaley_on=False)
     variants: Counter[str] = Counter()
     blown, heights = [], []
     for line in found:
