@@ -58,6 +58,7 @@ def test_one_step_logs_whose_reward_is_not_quadratic_in_the_action():
     tastes, prices = rng.normal(size=(4000, 1)), rng.normal(2, 0.7, (4000, 1))
     sold = prices < 2 + 0.3 * tastes + rng.normal(0, 0.2, prices.shape)
     logs = one_step_logs(tastes, prices, (prices * sold).ravel())
+    logs["terminals"][7] = False  # one customer came back
     truth = 1.6 * norm.cdf((0.4 + 0.3 * tastes) / 0.2).mean()
 
     value = pe_cli.rank(logs, {"cheap": lambda seen: 0 * seen + 1.6}, gamma=1)["cheap"].value

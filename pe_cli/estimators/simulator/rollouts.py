@@ -15,8 +15,9 @@ from pe_cli.estimators.study import Study
 from pe_cli.system.threads import thread_map
 
 LEAST_FOLD_ROWS = 25
-# Where this share of the steps end an episode, their rewards get a full model of their own.
-OFTEN_ENDS = 0.1
+# Where the first share of the steps end an episode, their rewards get a full model of their own.
+# From the second, the others may be too few to learn from, and are then ignored.
+OFTEN_ENDS, ALWAYS_ENDS = 0.1, 0.995
 # Each simulator runs at least the first many rollouts, and more until they have the second many
 # steps.
 EFFORT = (200, 30_000)
@@ -54,7 +55,8 @@ class Simulators:
 
     @staticmethod
     def can_learn(study: Study) -> bool:
-        return _has_rows(study, are_last=bool(study.sample.data.terminals.all()))
+        always_ends = bool(study.sample.data.terminals.mean() >= ALWAYS_ENDS)
+        return _has_rows(study, are_last=always_ends)
 
     def _fitted(self, are_last: bool) -> list[Dynamics]:
         if not _has_rows(self.study, are_last):
@@ -78,18 +80,13 @@ class Simulators:
         return float(max(shares, default=0))
 
     def run(self, actor: Actor, seed: int, effort: tuple[int, int] = EFFORT) -> Rollouts:
-        study, rng, count = (
-            self.study,
-            np.random.default_rng([seed, 2]),
-            len(self.study.sample.folds),
-        )
-        gamma, horizon, sample = study.question.gamma, study.question.horizon, study.sample
+        study, sample, rng = self.study, self.study.sample, np.random.default_rng([seed, 2])
+        gamma, horizon, count = study.question.gamma, study.question.horizon, len(sample.folds)
         fading = math.log(SPENT) / math.log(gamma) if 0 < gamma < 1 else math.inf if gamma else 1
         steps = math.ceil(min(horizon or fading, MOST_STEPS))
         usual = min(steps, sample.n / max(sample.data.terminals.sum(), 1))
-        size = int(
-            max(effort[0], min(effort[1] / usual, MOST_ROLLOUTS if self.members else np.inf))
-        )
+        most = MOST_ROLLOUTS if self.members else math.inf
+        size = int(max(effort[0], min(effort[1] / usual, most)))
         starts = rng.permutation(sample.starts)[:size]
         starts = np.tile(starts, max(1, round(size / len(starts))))
 
