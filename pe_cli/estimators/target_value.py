@@ -24,6 +24,8 @@ UNSOUND_ERROR, UNSOUND_NOISE = 2.0, 4.0
 PULL = 0.5
 # A simulator that misses less than this share of each step's change is taken as exact.
 EXACT = 2e-3
+# From this sharpness, the smooth fits hardly move its estimate.
+SHARP = 0.9
 # It fails if it misses the logged value by this many of the returns' standard deviations.
 FAILING = 0.75
 LEAST_ROWS = 100
@@ -90,7 +92,10 @@ class Targets:
             own = fitted.estimate() if fitted else None
             answer = self._from_fits([own[0]], own[1]) if own else self._unknown()
             return self._with_reweighting(answer, choices, None)
-        if policy and policy.can_act and self.simulator_check.get("unexplained", 1) < EXACT:
+        check = self.simulator_check if policy and policy.can_act else {}
+        if check.get("passed") and (
+            check["unexplained"] < EXACT or self.simulators.sharpness > SHARP
+        ):
             # The simulator gives the answer then, and one fit is enough to check it by.
             kernel = study.smooth_kernel
             known = [trial for trial in panel or () if trial.family.feature_map is kernel]
