@@ -10,9 +10,8 @@ from pe_cli.estimators.simulator.steps import Steps
 from pe_cli.features.kernel import Kernel
 from pe_cli.system.threads import thread_map
 
-REWARD_UPDATES, STATE_UPDATES = 800, 1200
-# A state with more rough readings than this, as of a jointed body, gets three times the updates.
-FEW_COLUMNS = 6
+# A network for more than a few columns, as of a jointed body, gets the second many updates.
+UPDATES, WIDE_UPDATES, FEW_COLUMNS = 800, 3600, 6
 # A target needs no network if the smooth fit misses less than this share of its variance.
 NEGLIGIBLE = 1e-4
 # Networks are used if the first removes this share of some target's squared error, or helps by this
@@ -35,8 +34,7 @@ class Correction:
         inputs = self._inputs(steps.here, steps.taken, steps.there)
         targets, fitted = steps.targets[:, columns], smooth.fitted[:, columns]
         used, held = steps.outside(smooth.fold), steps.folds[smooth.fold]
-        updates = REWARD_UPDATES if self.is_reward else STATE_UPDATES
-        updates *= 3 if len(columns) > FEW_COLUMNS else 1
+        updates = WIDE_UPDATES if len(columns) > FEW_COLUMNS else UPDATES
         self.network = Network(inputs, targets, used, held, updates, smooth.fold)
         moves, errors = self.network(inputs) - fitted, (targets - fitted)[held]
         sizes = np.square(moves[held]).sum(axis=0) + 1e-300
