@@ -63,7 +63,7 @@ def draw_fit(run: Path, drawing: Drawing) -> None:
             axes[0].set(
                 title=f"RMS error {error:.3g}", xlabel="predicted value", ylabel=fit["against"]
             )
-            axes[0].legend()
+            axes[0].legend(frameon=True)
 
 
 def _colour(policy: dict[str, Any]) -> str:
