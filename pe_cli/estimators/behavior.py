@@ -1,5 +1,7 @@
 """Where the logs went and what they did there, to tell what they never show."""
 
+from functools import cached_property
+
 import numpy as np
 
 from pe_cli.estimators.study import Study
@@ -32,7 +34,7 @@ class Pool:
 
 class Behavior:
     def __init__(self, study: Study) -> None:
-        data = study.sample.data
+        self.study, data = study, study.sample.data
         states, self.actions = study.states[: data.n], study.actions
         self.kernel = study.kernel(CENTERS, 1.0)
         self.centers = self.kernel.centers[: max(1, data.n // ROWS_PER_CELL)]
@@ -64,8 +66,11 @@ class Behavior:
         weights = np.linalg.solve(self.square, self.features.T @ choices)
         return Surface(self.kernel, weights), choices - self.features @ weights
 
-    def chances(self, states: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        """A smooth guess at the probability that the logging policy gave these discrete actions."""
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """A smooth guess at the probability that the logging policy gave each discrete action
+        that it took."""
+        states, taken = self.study.states[: self.study.sample.n], self.study.taken
         guesses = (self.mean_action(states) * taken).sum(axis=1)
         return np.clip(guesses, LEAST_CHANCE * (taken @ taken.mean(axis=0)), 1)
 

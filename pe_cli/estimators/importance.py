@@ -1,6 +1,7 @@
 """Estimates that reweigh the logged episodes, and so rest on no model's being right."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,9 @@ from pe_cli.estimators.study import Study
 LEAST_EFFECTIVE, MOST_OPEN, MOST_MISSING = 30, 0.02, 0.3
 # From this many, they are believed over a model that they contradict.
 MANY_EFFECTIVE = 200
+
+# It gives each row's action value, discounted next value and state value. They are seldom needed.
+Fit = Callable[[], tuple[np.ndarray, ...]]
 
 
 class Reweighting:
@@ -82,12 +86,11 @@ def with_reweighting(
     answer: Answer,
     study: Study,
     ratios: np.ndarray,
-    fit: tuple[np.ndarray, ...] | None,
+    fit: Fit | None,
     is_guessed: bool,
 ) -> Answer:
-    """`fit` has each row's action value, discounted next value and state value. These estimates
-    are noisy, but no model misleads them. So they widen an answer that they contradict. Ratios
-    that rest on a guess at the logging policy serve only for that."""
+    """These estimates are noisy, but no model misleads them. So they widen an answer that they
+    contradict. Ratios that rest on a guess at the logging policy serve only for that."""
     sample, rewards = study.sample, study.sample.data.rewards
     weighing, found = Reweighting(sample, study.question, ratios), []
     effective = weighing.effective_episodes
@@ -101,7 +104,7 @@ def with_reweighting(
         found.append(weighing.estimate("weighted importance sampling", rewards))
     # A fit for the whole horizon lessens the noise, but cannot value the rest of a cut episode.
     if fit and (is_closed or not horizon):
-        here, onward, values = fit
+        here, onward, values = fit()
         onward = onward * (sample.ages + 1 < (horizon or np.inf))
         method = "weighted doubly robust" + ", with guessed probabilities" * is_guessed
         found.append(weighing.estimate(method, rewards + onward - here, values[sample.starts]))

@@ -12,7 +12,7 @@ from pe_cli.estimators.design_matrix import DesignMatrix
 from pe_cli.estimators.estimate import Answer, Estimate, hull, student
 from pe_cli.estimators.fitted_value import Fitted
 from pe_cli.estimators.imitation import Imitation
-from pe_cli.estimators.importance import with_reweighting
+from pe_cli.estimators.importance import Fit, with_reweighting
 from pe_cli.estimators.sample import backwards
 from pe_cli.estimators.simulator.rollouts import Rollouts, Simulators
 from pe_cli.estimators.study import Study
@@ -87,7 +87,7 @@ class Targets:
                 model.discounts * values[model.there],
                 values[model.here],
             )
-            return self._with_reweighting(answer, choices, fit)
+            return self._with_reweighting(answer, choices, lambda: fit)
         if not study.has_points or study.sample.n < LEAST_ROWS:
             own = fitted.estimate() if fitted else None
             answer = self._from_fits([own[0]], own[1]) if own else self._unknown()
@@ -107,7 +107,7 @@ class Targets:
             answer = self._with_simulators(answer, policy, choices)
         best = panel[0]
         parts = best.family.phi, best.family.onward, self._features(best, choices)
-        return self._with_reweighting(answer, choices, tuple(map(best.out_of_fold, parts)))
+        return self._with_reweighting(answer, choices, lambda: tuple(map(best.out_of_fold, parts)))
 
     def _unknown(self) -> Answer:
         doubt = (
@@ -237,7 +237,7 @@ class Targets:
         )
 
     def _with_reweighting(
-        self, answer: Answer, choices: np.ndarray | None, fit: tuple[np.ndarray, ...] | None
+        self, answer: Answer, choices: np.ndarray | None, fit: Fit | None
     ) -> Answer:
         study, data = self.study, self.study.sample.data
         ratios, is_guessed = data.ratios, False
@@ -246,7 +246,7 @@ class Targets:
             if data.behavior is not None:
                 ratios = chances / np.exp(data.behavior)
             elif is_guessed := fit is not None and not study.is_table:
-                ratios = chances / self.behavior.chances(study.states[: data.n], study.taken)
+                ratios = chances / self.behavior.chances
         if ratios is None or not study.sample.has_whole_units or not np.isfinite(ratios).all():
             return answer
         return with_reweighting(answer, study, ratios, fit, is_guessed)

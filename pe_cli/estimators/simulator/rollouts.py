@@ -44,7 +44,7 @@ class Simulators:
         self.study, self.behavior, data = study, behavior, study.sample.data
         self.manifold = Manifold(study.states)
         self.members, self.lasts = self._fitted(are_last=False), []
-        ends_often = data.terminals.mean() >= OFTEN_ENDS and _has_rows(study, are_last=True)
+        ends_often = data.terminals.mean() >= OFTEN_ENDS
         if not self.members or (ends_often and np.ptp(data.rewards[data.terminals])):
             self.lasts = self._fitted(are_last=True)
         ending = self.members if data.terminals.any() else []
