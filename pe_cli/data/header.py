@@ -6,7 +6,7 @@ import numpy as np
 
 from pe_cli.data.convention import Convention
 from pe_cli.data.matrices import FeatureMatrix
-from pe_cli.data.schema import Space
+from pe_cli.data.schema import Dimension, Space
 from pe_cli.system.errors import InputError
 
 
@@ -37,6 +37,9 @@ class Header:
     notes: tuple[str, ...] = ()  # the evidence for what the rows alone have settled
     doubts: tuple[str, ...] = ()  # signs that suggest another reading
     missing: dict[str, int] = field(default_factory=dict)  # cells, by the observation's column
+    metrics: tuple[str, ...] = ()  # the columns' names
+    # A segment's column holds the numbers of its labels if it has any, and NaN where it is missing.
+    segments: tuple[Dimension, ...] = ()
 
     def discount(self, given: float | None, name: str) -> float:
         gammas = self.gammas if given is None else (given,)

@@ -17,6 +17,11 @@ ROW_FIELDS = (
     "behavior",
     "extras",
     "inherits",
+    "weights",
+    "clusters",
+    "censored",
+    "metrics",
+    "segments",
 )
 
 
@@ -42,6 +47,12 @@ class Transitions:
     # (n,) the share of the earlier rows' trace that a row takes on. Only action values have it,
     # and all of their next states are extra ones.
     inherits: np.ndarray | None = None
+    weights: np.ndarray | None = None  # (n,) float64: the sampling weight of the row's episode
+    clusters: np.ndarray | None = None  # (n,) int64: equal for episodes that share an effect
+    # (n,) bool: the step's outcome was never seen. Such a row is terminal, and its rewards are 0.
+    censored: np.ndarray | None = None
+    metrics: np.ndarray | None = None  # (n, m) other rewards, as the header lists them
+    segments: np.ndarray | None = None  # (n, s) likewise. Only an episode's first row counts
     choices: np.ndarray | None = None  # a policy's, with a row for each of `states`
     continues: bool = False  # row 0 carries on the episode that the previous chunk left open
 

@@ -53,6 +53,42 @@ class Weighed(Value):
 
 
 @dataclass(frozen=True)
+class Metric:
+    """A policy's effect on another column. The logging policy has no `gain`."""
+
+    value: Value
+    gain: Value | None = None
+    minimize: bool = False
+    advice: str | None = None  # why the logs cannot answer, if they cannot
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A policy's effect on some of the episodes."""
+
+    episodes: int
+    value: Value
+    gain: Value | None = None
+    advice: str | None = None
+
+
+@dataclass(frozen=True)
+class Assumption:
+    name: str
+    text: str  # a sentence
+    checked: bool  # whether the logs could test it
+    holds: bool | None = None  # what that test found
+
+
+@dataclass(frozen=True)
+class ObservedStrength:
+    """The column that moves the odds of the logged actions most, on the scale of `robustness`."""
+
+    column: str
+    strength: float
+
+
+@dataclass(frozen=True)
 class AnswerReport:
     """With no `verdict`, the solver stopped short, and `value` is only that of its last iterate."""
 
@@ -69,6 +105,15 @@ class AnswerReport:
     declined: dict[str, str] = field(default_factory=dict)  # the reasons, by method
     checks: dict[str, Any] = field(default_factory=dict)  # figures, only to be looked up
     remarks: tuple[str, ...] = ()  # the checks that a reader should know of
+    metrics: dict[str, Metric] = field(default_factory=dict)  # by column
+    segments: dict[str, dict[str, Segment]] = field(default_factory=dict)  # by column and label
+    agreement: float | None = None  # the share of the logged actions that the policy would take
+    effective_episodes: float | None = None
+    unused_propensities: str | None = None  # why the logged ones did not give the number
+    episodes_needed: int | None = None  # in all, to decide an undecided gain four times in five
+    robustness: float | None = None  # the least `confounding` at which the gain may be zero
+    observed_strength: ObservedStrength | None = None
+    assumptions: tuple[Assumption, ...] = ()
 
     @classmethod
     def of(cls, answer: Answer, gain: Gain | None, observations: Space | None) -> Self:

@@ -19,6 +19,7 @@ class Context:
     gamma: float | None = None
     horizon: int | None = None
     minimize: bool = False  # lower is better. Every figure still has the rewards' own sign
+    confounding: float | None = None  # the intervals allow for a hidden factor of this strength
     warnings: tuple[str, ...]
     data: DataReport
     settings: dict[str, Any]  # the flags, as resolved
