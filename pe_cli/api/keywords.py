@@ -31,6 +31,8 @@ class PredictKeywords(TypedDict, total=False):
 
 
 class SharedKeywords(PredictKeywords, total=False):
+    metric: str | Sequence[str] | Mapping[str, Literal["min", "max"]] | None
+    by: str | Sequence[str] | None
     time_format: str | None
     time_limit: int | None
     ends: Literal["terminal", "timeout"] | None

@@ -141,6 +141,18 @@ episode_options = options(
 )
 
 data_options = options(
+    click.option(
+        "--metric",
+        multiple=True,
+        metavar="COLUMN[:min]",
+        help="Value this column too, as a guardrail. With :min, lower is better. Repeatable.",
+    ),
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="COLUMN",
+        help="Break the answer down by this column in an episode's first row. Repeatable.",
+    ),
     layout_options,
     episode_options,
     setting_option(

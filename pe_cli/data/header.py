@@ -38,6 +38,7 @@ class Header:
     doubts: tuple[str, ...] = ()  # signs that suggest another reading
     missing: dict[str, int] = field(default_factory=dict)  # cells, by the observation's column
     metrics: tuple[str, ...] = ()  # the columns' names
+    counted_once: tuple[str, ...] = ()  # the metrics that are an episode's outcome, not a step's
     # A segment's column holds the numbers of its labels if it has any, and NaN where it is missing.
     segments: tuple[Dimension, ...] = ()
 

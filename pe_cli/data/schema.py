@@ -27,6 +27,10 @@ class Dimension:
     discrete: bool = False
     labels: tuple[str, ...] = ()  # the text that each id stands for, if it was logged as text
 
+    @classmethod
+    def worded(cls, name: str, labels: tuple[str, ...]) -> Self:
+        return cls(name, 0, len(labels) - 1, True, labels)
+
 
 @dataclass(frozen=True)
 class Space:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
 from pathlib import Path
@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from pe_cli.data.annotations import AnnotationTally
 from pe_cli.data.convention import Convention
 from pe_cli.data.episodes import Episodes, PartMapper
 from pe_cli.data.gaps import Gaps
@@ -19,6 +20,7 @@ from pe_cli.data.matrices import LARGEST_NUMBER
 from pe_cli.data.part import Part
 from pe_cli.data.schema import Dimension, Space
 from pe_cli.features.base import FeatureMap
+from pe_cli.readers.columns.annotations import segment_key
 from pe_cli.readers.containers.arrays import is_frame
 from pe_cli.readers.containers.files import data_file, find_files
 from pe_cli.readers.containers.nodes import natural
@@ -127,7 +129,16 @@ class Dataset:
                 :12
             ],
             doubts=tuple(dict.fromkeys(doubt for header in headers for doubt in header.doubts))[:5],
+            counted_once=tuple(
+                name for name in first.metrics if all(name in each.counted_once for each in headers)
+            ),
+            segments=tuple(map(_common, zip(*(each.segments for each in headers), strict=True))),
         )
+        for source in self.sources:
+            source.counted_once = common.counted_once
+            source.vocabulary |= {
+                segment_key(each.name): each.labels for each in common.segments if each.labels
+            }
         if missing := sum((each.missing for each in found), Counter[int]()):
             common = self._with_gaps(common, missing, mapper)
         for space in filter(None, (common.observations, common.actions)):
@@ -207,6 +218,12 @@ def _require_alike(first: Header, other: Header, first_source: Source, source: S
             f"{first.role} of width {first.width}{parts[0]} in {_name(first_source)}. Give files "
             "of one kind."
         )
+    if ("weights" in first.columns) != ("weights" in other.columns):
+        having, lacking = (first_source, source)[:: 1 if "weights" in first.columns else -1]
+        raise InputError(
+            f"{_name(having)} has sampling weights, but {_name(lacking)} has none. Add them, as 1 "
+            "if all of its episodes were kept, or pass `key='weights=none'`."
+        )
     if first.has_ratios != other.has_ratios:
         having, lacking = (first_source, source)[:: 1 if first.has_ratios else -1]
         raise InputError(
@@ -220,14 +237,15 @@ def _common_space(spaces: list[Space | None]) -> Space | None:
     first = spaces[0]
     if first is None:
         return None
-    dimensions, vocabularies = [], [space.vocabulary for space in spaces if space]
-    for dimension in first.dimensions:
-        own = (each.get(dimension.name, ()) for each in vocabularies)
-        if labels := tuple(sorted({label for each in own for label in each}, key=natural)):
-            dimension = Dimension(dimension.name, 0, len(labels) - 1, True, labels)
-        dimensions.append(dimension)
+    by_name = [{each.name: each for each in space.dimensions} for space in spaces if space]
+    dimensions = [_common([own[name] for own in by_name if name in own]) for name in first.names]
     moved = next((space.file_order for space in spaces if space and space.file_order), None)
     return replace(first, dimensions=dimensions, file_order=moved)
+
+
+def _common(dimensions: Sequence[Dimension]) -> Dimension:
+    labels = tuple(sorted({label for each in dimensions for label in each.labels}, key=natural))
+    return Dimension.worded(dimensions[0].name, labels) if labels else dimensions[0]
 
 
 def _lookalikes(space: Space) -> Iterator[str]:
@@ -254,6 +272,13 @@ def _require_usable(episodes: Episodes) -> None:
     if not survey.counts["starts"]:
         raise InputError(
             f"{name} holds no episode's first step, so it has no start state to value."
+        )
+    if (weights := episodes.header.columns.get("weights")) and not AnnotationTally.of(
+        episodes
+    ).weights.total:
+        raise InputError(
+            f"{name}: the sampling weight '{weights[0]}' is zero in every episode. Fill it in, or "
+            "pass `key='weights=none'`."
         )
     if len(survey.forms) > 1:
         raise InputError(f"{name}: the features differ in form or in k. Store them all alike.")

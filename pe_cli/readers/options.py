@@ -20,12 +20,14 @@ SIGN_ROLES = (
     *("terminals", "timeouts", "dones", "not_dones", "is_first", "is_last", "step_type"),
     *("episode", "step", "env", "valid", "lengths"),
 )
+ANNOTATION_ROLES = ("weights", "cluster", "censored")
 ROW_ROLES = (
     *STATE_ROLES,
     *(f"next_{role}" for role in STATE_ROLES),
     *("actions", "rewards", "final_reward"),
     *SIGN_ROLES,
     *RATIO_ROLES,
+    *ANNOTATION_ROLES,
 )
 FILE_ROLES = (
     *(f"reference/{role}" for role in (*STATE_ROLES, "values")),
@@ -69,10 +71,26 @@ def names(value: Any) -> tuple[str, ...]:
     return tuple(piece.strip() for piece in pieces)
 
 
+def metric_texts(value: Any) -> tuple[str, ...]:
+    """From texts of the form COLUMN[:min], or from a mapping of columns to "min" or "max"."""
+    if isinstance(value, Mapping):
+        value = [f"{column}:{OneOf('min', 'max')(goal)}" for column, goal in value.items()]
+    return column_names(value)
+
+
+def column_names(value: Any) -> tuple[str, ...]:
+    found = tuple(dict.fromkeys(name.strip() for name in Several(text)(value)))
+    if not all(found):
+        raise ValueError("the name of a column")
+    return found
+
+
 @dataclass(frozen=True)
 class ReadOptions(Settings):
     key: tuple[str, ...] = setting((), key_texts)
     obs_keys: tuple[str, ...] | None = setting(None, names)
+    metric: tuple[str, ...] = setting((), metric_texts)
+    by: tuple[str, ...] = setting((), column_names)
     row_axis: str | None = setting(None, OneOf("first", "last"))
     decimal: str | None = setting(None, OneOf("point", "comma"))
     time_format: str | None = setting(None, text)
@@ -93,6 +111,7 @@ class ReadOptions(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.named_keys()
+        self.metric_goals()
         needs_sequences = {
             "ends='timeout'": self.ends == "timeout",
             "reward_timing='arriving'": self.reward_timing == "arriving",
@@ -127,6 +146,17 @@ class ReadOptions(Settings):
                 raise InputError(f"`key` names {role} twice. Give each role once.")
             keys[role] = _key(place)
         return keys
+
+    def metric_goals(self) -> dict[str, bool]:
+        """For each metric's column, whether lower is better."""
+        goals: dict[str, bool] = {}
+        for written in self.metric:
+            column, _, goal = (piece.strip() for piece in written.rpartition(":"))
+            if not column or goal.lower() not in ("min", "max"):
+                column, goal = written, "max"
+            if goals.setdefault(column, goal.lower() == "min") != (goal.lower() == "min"):
+                raise InputError(f"`metric` names {column} both with :min and without. Give one.")
+        return goals
 
     def keys_from(self, directory: Path) -> tuple[str, ...]:
         """`key` with absolute paths, for a process that has another working directory."""

@@ -24,7 +24,7 @@ from pe_cli.readers.containers.cells import as_written
 from pe_cli.readers.containers.files import is_table, open_container
 from pe_cli.readers.containers.nodes import Group
 from pe_cli.readers.containers.spool import Parsing, Spool
-from pe_cli.readers.episodes import missing
+from pe_cli.readers.episodes import missing, outcomes
 from pe_cli.readers.episodes.checks import files, propensities
 from pe_cli.readers.episodes.interpretation import Interpretation, interpret
 from pe_cli.readers.episodes.link import linked_chunks
@@ -86,6 +86,7 @@ class Source:
         self.fingerprint = fingerprint(data) if isinstance(data, Path) and data.exists() else None
         self.vocabulary: Vocabulary = {}
         self.gaps = Gaps()
+        self.counted_once: tuple[str, ...] = ()  # the metrics that all sources give once an episode
         self.later: list[Source] = []  # those into which its episodes run on
         self._kept = Kept()
 
@@ -146,6 +147,9 @@ class Source:
                 (resolution.convention,),
                 resolution.notes,
                 resolution.doubts,
+                metrics=tuple(log.annotations.metrics),
+                counted_once=outcomes.metrics_given_once(log, timeline),
+                segments=tuple(each.dimension for each in log.annotations.segments),
             )
             tally = propensities.tally(log, timeline, resolution.convention)
             feature_map = _feature_map(request) if layout.has_features else None
@@ -165,6 +169,9 @@ class Source:
             size = 40.0 * min(most_rows, log.rows) * log.states.row_entries
             require_memory(size, f"A chunk of {log.file}", "Lower `chunk_rows`.")
             convention, timeline = understood.resolution.convention, understood.timeline
+            metrics, delay = log.annotations.metrics, int(convention.reward_timing == "arriving")
+            for name in self.counted_once:
+                metrics[name] = outcomes.OnceEach(metrics[name], timeline, delay)
             chunks = linked_chunks(log, convention, timeline, most_rows, counts, self.needs.actions)
             # Another source may use the spool meanwhile, and small chunks are not worth a thread.
             is_apart = log.layout.needs_open_file and LEAST_ROWS_AHEAD <= most_rows < log.rows

@@ -1,5 +1,6 @@
 """What was understood of a data set, by heading."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pe_cli.results.data import DataReport, FeatureReport
@@ -9,13 +10,16 @@ from pe_cli.system.errors import listed
 def data_lines(data: DataReport) -> dict[str, str | None]:
     features, rewards, ratios = data.features, data.rewards, data.ratios
     ranges = (f"{each.name} {each.min:.4g} to {each.max:.4g}" for each in data.observations)
+    conventions = "; ".join(filter(None, map(_convention, data.conventions)))
+    ended = f"{data.terminated - (data.censored or 0)} terminated"
+    ended += "" if data.censored is None else f", {data.censored} lost"
     lines: dict[str, str | None] = {
-        "data": f"{data.n} rows in {data.episodes} episodes: {data.terminated} terminated, "
+        "data": f"{data.n} rows in {data.episodes} episodes: {ended}, "
         f"{data.truncated} truncated; {data.dropped} rows dropped ({data.layout} layout)",
         "columns": "; ".join(f"{role} = {listed(each, 8)}" for role, each in data.columns.items()),
         "dropped": "; ".join(f"{rows} rows: {why}" for why, rows in data.dropped_by_reason.items()),
         "missing": listed((f"{name} in {rows} rows" for name, rows in data.missing.items()), 8),
-        "read as": "; ".join(filter(None, map(_convention, data.conventions))),
+        "read as": "\n".join(filter(None, (conventions, *_annotations(data)))),
         "because": " ".join(data.notes),
     }
     if features:
@@ -41,6 +45,28 @@ def _convention(record: dict[str, Any]) -> str:
         return "+".join(value) if isinstance(value, list | tuple) else str(value)
 
     return ", ".join(f"{name.replace('_', ' ')} = {shown(each)}" for name, each in record.items())
+
+
+def _annotations(data: DataReport) -> Iterator[str]:
+    named = {role: f"'{names[0]}'" for role, names in data.columns.items()}
+    if weights := data.weights:
+        yield (
+            f"{named['weights']} weights the episodes, from {weights.min:.4g} to "
+            f"{weights.max:.4g}, so they count as {weights.effective_sample_size:.0f}"
+        )
+    if data.clusters:
+        yield f"{named['cluster']} puts the episodes in {data.clusters} clusters"
+    if data.censored is not None:
+        yield f"{named['censored']} marks {data.censored} episodes as lost before their outcome"
+    for name, metric in data.metrics.items():
+        counted = "once an episode" if metric.is_counted_once else "at every step"
+        yield f"'{name}' is a metric, counted {counted}"
+    for name, column in data.segments.items():
+        values = listed(column.labels, 6)
+        if not values and column.min is not None:
+            values = f"{column.min:.4g} to {column.max:.4g}"
+        gaps = f"missing in {column.missing} episodes" * bool(column.missing)
+        yield f"'{name}' gives the segments: {'; '.join(filter(None, (values, gaps)))}"
 
 
 def _origin(features: FeatureReport) -> str:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from pe_cli.data.annotations import AnnotationTally
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.survey import Spread
 from pe_cli.features.base import FeatureMap
+from pe_cli.results.answers import finite
 from pe_cli.system.errors import listed
 
 # The share of the rows below which an effective sample size draws a warning.
@@ -33,6 +35,21 @@ class ObservedRange:
     name: str
     min: float
     max: float
+
+
+@dataclass(frozen=True)
+class MetricRange(Range):
+    is_counted_once: bool = False  # as an episode's outcome
+
+
+@dataclass(frozen=True)
+class SegmentColumn:
+    """In the episodes' first rows."""
+
+    labels: tuple[str, ...]
+    min: float | None
+    max: float | None
+    missing: int
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,11 @@ class DataReport:
     behavior_probs: Range | None = None
     rewards: Range
     ratios: RatioRange | None
+    weights: RatioRange | None = None  # of the episodes
+    clusters: int | None = None
+    censored: int | None = None  # episodes, which count as terminated too
+    metrics: dict[str, MetricRange] = field(default_factory=dict)
+    segments: dict[str, SegmentColumn] = field(default_factory=dict)
     d: int | None = None
     features: FeatureReport | None = None
 
@@ -96,6 +118,7 @@ def describe_data(
     bounds = (map(float, each) for each in (survey.columns.low, survey.columns.high))
     ranges = zip(names, *bounds, strict=False)
     with_chances = counts["rows_with_behavior"]
+    tally = AnnotationTally.of(stored)
     return DataReport(
         layout=header.layout,
         files=header.files,
@@ -117,6 +140,21 @@ def describe_data(
         behavior_probs=Range.of(survey.behavior, with_chances) if with_chances else None,
         rewards=Range.of(survey.rewards, stored.n),
         ratios=_ratios(stored) if survey.off_policy else None,
+        weights=_weight_range(tally.weights, stored.count) if "weights" in header.columns else None,
+        clusters=len(tally.clusters) or None,
+        censored=tally.lost if "censored" in header.columns else None,
+        metrics={
+            name: MetricRange(
+                **vars(Range.of(spread, stored.n)), is_counted_once=name in header.counted_once
+            )
+            for name, spread in zip(header.metrics, tally.metrics, strict=True)
+        },
+        segments={
+            each.name: SegmentColumn(each.labels, finite(spread.low), finite(spread.high), gaps)
+            for each, spread, gaps in zip(
+                header.segments, tally.segments, tally.segment_gaps.tolist(), strict=True
+            )
+        },
         d=encoded.header.width if encoded else None,
         features=_features(encoded, feature_map, is_chosen) if encoded else None,
     )
@@ -195,6 +233,9 @@ def _actions(stored: Episodes) -> ActionRange | None:
 
 
 def _ratios(stored: Episodes) -> RatioRange:
-    ratios = stored.survey.ratios
-    effective = ratios.total**2 / ratios.squares if ratios.squares else 0.0
-    return RatioRange(ratios.low, ratios.total / stored.n, ratios.high, effective)
+    return _weight_range(stored.survey.ratios, stored.n)
+
+
+def _weight_range(weights: Spread, count: int) -> RatioRange:
+    effective = weights.total**2 / weights.squares if weights.squares else 0.0
+    return RatioRange(weights.low, weights.total / count, weights.high, effective)

@@ -40,6 +40,8 @@ class States(Column, Protocol):
 
 
 class Numbers:
+    if_missing = ""  # what else to do about a cell that holds no number
+
     def __init__(self, node: Node, takes_text: bool = False) -> None:
         if not isinstance(node, Array):
             raise InputError(f"{node.label} is a group. Store an array, or name one with `key`.")
@@ -78,11 +80,14 @@ class Numbers:
         if not values.size or -LARGEST_NUMBER <= values.min() <= values.max() <= LARGEST_NUMBER:
             return values
         remedy = f"It needs finite numbers within ±{LARGEST_NUMBER:g}: correct the row."
+        remedy += self.if_missing * bool(np.isnan(values).any())
         return self.cleaned(values, np.abs(values) <= LARGEST_NUMBER, start, needed, remedy)
 
 
 class Vector(Numbers):
     """One number a row, stored as (n,), (n, 1) or (1, n)."""
+
+    noun = "value"
 
     def __init__(self, node: Node, takes_text: bool = False) -> None:
         super().__init__(node, takes_text)
@@ -96,6 +101,13 @@ class Vector(Numbers):
 
     def read(self, start: int, stop: int, needed: np.ndarray | None = None) -> np.ndarray:
         return self.finite(self.stored(start, stop), start, needed)
+
+
+class Rewards(Vector):
+    if_missing = (
+        " If the step earned nothing, write 0. If its outcome was never seen because the episode "
+        "was lost, flag the row in a column, and name that with `key='censored=COLUMN'`."
+    )
 
 
 class Matrix(Numbers):
@@ -117,6 +129,13 @@ class Matrix(Numbers):
         self.ids = np.array(
             [*(places.get(label, -1) for label in self.array.labels), missing], float
         )
+
+    def require_text(self, vocabulary: Sequence[str]) -> None:
+        if not self.array.labels and not self.gaps(0, self.rows).all():
+            raise InputError(
+                f"{self.label} holds numbers, where text such as '{vocabulary[-1]}' stands "
+                "elsewhere. Store all alike."
+            )
 
     def stored(self, start: int, stop: int) -> np.ndarray:
         if not self.array.shape:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pe_cli.data.schema import Space, matching
+from pe_cli.readers.columns.annotations import Annotations
 from pe_cli.readers.columns.chances import Chances, Quotient, Ratios, TreatmentChances
-from pe_cli.readers.columns.dense import Matrix, SideBySide, States, Vector, require_rows
+from pe_cli.readers.columns.dense import Matrix, Rewards, SideBySide, States, require_rows
 from pe_cli.readers.columns.spaces import space_of
 from pe_cli.readers.columns.states import StateReader
 from pe_cli.readers.containers.nodes import natural
@@ -76,7 +77,7 @@ class Log:
         self.layout, self.reader, self.vocabulary = layout, reader, dict(vocabulary)
         found, role = layout.found, layout.role
         self.rewards, self.outcomes = (
-            Vector(array) if array else None
+            Rewards(array) if array else None
             for array in map(layout.array, ("rewards", "final_reward"))
         )
         counted = self.rewards or self.outcomes
@@ -96,6 +97,7 @@ class Log:
         self.actions = self._parts("actions")
         self._number_labels("actions", self.actions)
         self.extras = self._extras()
+        self.annotations = Annotations(layout, self.leader, vocabulary)
         self.behavior, target = self._chances("behavior"), self._chances("target")
         self.ratios: Ratios | Quotient | None = None
         if stored := layout.array("ratios"):
@@ -169,9 +171,5 @@ class Log:
                 continue
             known = self.vocabulary.setdefault(part or role, tuple(sorted(labels, key=natural)))
             for matrix in matrices:
-                if not matrix.array.labels and not matrix.gaps(0, matrix.rows).all():
-                    raise InputError(
-                        f"{matrix.label} holds numbers, where text such as '{known[0]}' stands "
-                        "elsewhere. Store all alike."
-                    )
+                matrix.require_text(known)
                 matrix.number_labels(known)

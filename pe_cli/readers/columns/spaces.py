@@ -28,7 +28,7 @@ def space_of(
     for part, matrix in column.parts.items():
         bounds, name, width = limits.get(part, []), part or role, matrix.width
         if labels := vocabulary.get(name):
-            dimensions.append(Dimension(name, 0, len(labels) - 1, True, labels))
+            dimensions.append(Dimension.worded(name, labels))
             continue
         for index in range(width):
             own = bounds[index] if len(bounds) == width else ()

@@ -44,6 +44,4 @@ class Draft:
 
     def first_flags(self) -> np.ndarray:
         """Where each stretch would stop, were it to end at its first flag."""
-        ends, timeline = self.marks.ends, self.timeline
-        firsts = np.append(ends, self.log.rows)[np.searchsorted(ends, timeline.starts)]
-        return np.minimum(firsts + 1, timeline.stops)
+        return self.timeline.up_to_first(self.marks.ends)

@@ -9,7 +9,16 @@ import numpy as np
 from pe_cli.readers.columns.log import Log
 from pe_cli.readers.containers.spool import Spool
 from pe_cli.readers.episodes import arrangement, segmentation
-from pe_cli.readers.episodes.checks import disorder, endings, flags, order, padding, resets, rewards
+from pe_cli.readers.episodes.checks import (
+    disorder,
+    endings,
+    flags,
+    losses,
+    order,
+    padding,
+    resets,
+    rewards,
+)
 from pe_cli.readers.episodes.draft import Draft
 from pe_cli.readers.episodes.findings import Finding, Resolution
 from pe_cli.readers.episodes.keys import Keys
@@ -35,21 +44,25 @@ FINDING_STEPS: tuple[Stage, ...] = (
 )
 FINDING_EPISODES: tuple[Stage, ...] = (
     ((endings.late_starts,), segmentation.mark_late_starts),
+    ((losses.rows_after,), segmentation.end_at_losses),
     ((resets.repeated_terminals, resets.unmarked_time_limit), segmentation.end_at_flags),
     ((rewards.final_rows, rewards.late_actions), segmentation.drop_final_rows),
     ((resets.run_on, resets.inside_episodes), segmentation.end_at_first_flags),
     ((resets.autoreset,), segmentation.drop_fake_steps),
     ((), segmentation.cut_at_time_limit),
     ((endings.unknown_ends, endings.limits_as_terminals), segmentation.settle_ends),
+    ((), segmentation.mark_losses),
     ((endings.no_ends, rewards.copied_outcome), segmentation.drop_steps_with_no_next_state),
 )
 ROW_BY_ROW: tuple[Stage, ...] = (
-    ((padding.invalid_rows, endings.repeated_ids), segmentation.apply_masks),
+    ((flags.unnamed_flags, padding.invalid_rows, endings.repeated_ids), segmentation.apply_masks),
     ((), segmentation.drop_padding),
     ((), segmentation.end_at_every_row),
+    ((), segmentation.mark_losses),
 )
+HINTED_ENDS = ("maybe_terminals", "maybe_timeouts")
 # Where each row is an episode, nothing is read from these.
-SEQUENCE_ROLES = (*FLAG_ROLES, "masks", "step", "date", "time", "env")
+SEQUENCE_ROLES = (*FLAG_ROLES, "masks", "step", "date", "time", "env", *HINTED_ENDS)
 LAST_ROW_ROLES = ("is_last", "step_type")
 
 

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from pe_cli.data import combine
 from pe_cli.data.convention import Convention
 from pe_cli.data.matrices import stack
-from pe_cli.data.row_sets import union
+from pe_cli.data.row_sets import among, union
 from pe_cli.data.transitions import Transitions, number_successors
+from pe_cli.readers.columns.annotations import Annotations
+from pe_cli.readers.columns.dense import Vector
 from pe_cli.readers.columns.log import Log
 from pe_cli.readers.episodes.timeline import Timeline
+from pe_cli.system.errors import InputError
 
 # Two copies of one state differ by less than this, even if one went through float32.
 SAME_STATE = 1e-6
@@ -115,13 +119,23 @@ def _link(
         rows_of(timing == "arriving")
         for timing in (convention.action_timing, convention.reward_timing)
     )
-    rewards = log.rewards.read(*earned) if log.rewards else np.zeros(n)
+    is_lost = None if timeline.losses is None else among(np.arange(start, stop), timeline.losses)
+
+    def seen(column: Vector, first: int, last: int, needed: np.ndarray) -> np.ndarray:
+        if is_lost is None:
+            return column.read(first, last, needed)[select]
+        needed = needed & ~is_lost[: len(needed)]
+        return np.where(needed, column.read(first, last, needed), 0)[select]
+
+    rewards = seen(log.rewards, *earned) if log.rewards else np.zeros(n)[select]
     if log.outcomes:
-        rewards += (log.outcomes.read(start, stop, terminals) * terminals)[: len(rewards)]
+        rewards += seen(log.outcomes, start, stop, terminals) * terminals[select]
+    metrics = [seen(column, *earned) for column in log.annotations.metrics.values()]
+    annotations = _of_episodes(log.annotations, start, own, ends, before if continues else None)
     return Transitions(
         stack([states[select], next_states[np.flatnonzero(apart) + shift]]),
         number_successors(terminals[select], apart[select]),
-        rewards[select],
+        rewards,
         terminals[select],
         ends[select],
         log.ratios.read(*steps)[select] if log.ratios else None,
@@ -129,5 +143,35 @@ def _link(
         log.actions.read(*steps)[select] if log.actions and with_actions else None,
         log.behavior.logs(*steps)[select] if log.behavior and with_actions else None,
         log.extras.read(*rows_of(False))[select] if log.extras else None,
+        censored=None if is_lost is None else is_lost[select],
+        metrics=np.column_stack(metrics) if metrics else None,
         continues=continues,
+        **annotations,
     )
+
+
+def _of_episodes(
+    annotations: Annotations,
+    start: int,
+    own: np.ndarray,
+    ends: np.ndarray,
+    before: Transitions | None,
+) -> dict[str, Any]:
+    """The fields that describe a whole episode. `before` holds the rows that lead up to these."""
+    if not (annotations.constants or annotations.segments):
+        return {}
+    rows, stop, fields = np.flatnonzero(own), start + len(own), {}
+    is_first = np.append(before is None, ends[rows[:-1]])
+    for name, column in annotations.constants.items():
+        values = fields[name] = column.read(start, stop, own)[rows]
+        previous = np.append(getattr(before, name)[-1:] if before else values[:1], values[:-1])
+        for row in rows[~is_first & (values != previous)][:1].tolist():
+            raise InputError(
+                f"{column.label} changes inside an episode, in {column.array.place(start + row)}. "
+                f"An episode has one {column.noun}: give it on all of its rows."
+            )
+    if annotations.segments:
+        needed = among(np.arange(len(own)), rows[is_first])
+        columns = [each.read(start, stop, needed)[rows] for each in annotations.segments]
+        fields["segments"] = np.column_stack(columns)
+    return fields

@@ -12,6 +12,7 @@ from pe_cli.readers.columns.dense import Vector, require_rows
 from pe_cli.readers.columns.log import Log
 from pe_cli.readers.containers.nodes import Array, plain
 from pe_cli.readers.formats.layout import no_rows
+from pe_cli.readers.formats.names import HINTS
 from pe_cli.system.errors import InputError
 
 BLOCK_ROWS = 1 << 22
@@ -23,6 +24,7 @@ STEP_TYPE_WORDS = {
     "last": LAST_STEP,
 }
 FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
+FLAG_WORDS |= {"censored": 1, "uncensored": 0}
 # A column called discount that is ever below this, but not zero, holds prices.
 LEAST_DISCOUNT = 0.5
 
@@ -58,6 +60,7 @@ class Marks:
     not_dones: Mark | None  # these three mark their column's zeros
     masks: Mark | None
     invalid: Mark | None
+    censored: Mark | None  # steps whose outcome was never seen
     suspects: tuple[tuple[str, Mark], ...]  # columns whose names hint at a role
 
     @classmethod
@@ -81,16 +84,14 @@ class Marks:
             one("not_dones", 0),
             one("masks", 0),
             one("valid", 0),
-            tuple(
-                (role, each)
-                for role in ("terminals", "timeouts")
-                for each in every(f"maybe_{role}")
-            ),
+            one("censored"),
+            tuple((role, each) for role in HINTS for each in every(f"maybe_{role}")),
         )
 
     @cached_property
     def ends(self) -> np.ndarray:
-        return union(no_rows(), *map(rows_of, (self.terminals, self.timeouts, *self.dones)))
+        marks = self.terminals, self.timeouts, *self.dones, self.censored
+        return union(no_rows(), *map(rows_of, marks))
 
     @property
     def has_timeouts(self) -> bool:
@@ -99,7 +100,7 @@ class Marks:
 
     @property
     def used(self) -> list[Mark]:
-        ends = self.terminals, self.timeouts, *self.dones, self.last_rows
+        ends = self.terminals, self.timeouts, *self.dones, self.last_rows, self.censored
         return list(filter(None, (*ends, self.is_first, self.is_last, self.masks, self.invalid)))
 
     def with_ends(self, moved: Callable[[np.ndarray], np.ndarray]) -> Self:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pe_cli.data.row_sets import among, union, without
+from pe_cli.readers.columns.dense import SideBySide
 from pe_cli.readers.episodes.draft import Draft
 from pe_cli.readers.episodes.marks import rows_of
 from pe_cli.readers.episodes.motion import blank_rows, unmarked_resets
@@ -14,6 +15,7 @@ from pe_cli.system.errors import InputError
 
 RUN_ON = "after their episode's end"
 FAKE_STEPS = "fake steps of an automatic reset"
+AFTER_LOSS = "after their episode was lost"
 NO_NEXT_STATE = "cut off with no next state"
 
 
@@ -130,6 +132,38 @@ def mark_late_starts(draft: Draft) -> Draft:
     return replace(draft, timeline=replace(timeline, midway=firsts > firsts.min()))
 
 
+def end_at_losses(draft: Draft) -> Draft:
+    """Leave one flag in each lost episode, on its last row."""
+    mark, timeline = draft.marks.censored, draft.timeline
+    if not mark or not timeline.is_delimited:
+        return draft
+    is_lost = among(np.arange(len(timeline.starts)), timeline.stretch_of(mark.rows))
+    stops = timeline.stops if draft.convention.lost_at else timeline.up_to_first(mark.rows)
+    # The visit that was missed may have a row, with nothing done. The step before led there.
+    is_missed = is_lost & (stops - 1 > timeline.starts)
+    if draft.convention.reward_timing != "arriving" and is_missed.any():
+        is_missed[is_missed] = _hold_no_step(draft, stops[is_missed] - 1)
+        stops = stops - is_missed
+    marks = replace(draft.marks, censored=replace(mark, rows=stops[is_lost] - 1))
+    timeline = timeline.trimmed(timeline.starts, stops, AFTER_LOSS)
+    return replace(draft, marks=marks, timeline=timeline)
+
+
+def _hold_no_step(draft: Draft, rows: np.ndarray) -> np.ndarray:
+    is_blank, log = among(rows, rows_of(draft.marks.is_last)), draft.log
+    if isinstance(column := log.actions or log.states, SideBySide):
+        gaps = [part.gaps(0, log.rows)[rows].all(axis=1) for part in column.parts.values()]
+        is_blank |= np.all(gaps, axis=0)
+    return is_blank
+
+
+def mark_losses(draft: Draft) -> Draft:
+    if not (mark := draft.marks.censored):
+        return draft
+    terminated = draft.timeline.terminated | draft.timeline.ends_on(mark.rows)
+    return replace(draft, timeline=replace(draft.timeline, terminated=terminated, losses=mark.rows))
+
+
 def end_at_flags(draft: Draft) -> Draft:
     """For a log that nothing else delimits."""
     log, marks, timeline, convention = draft.log, draft.marks, draft.timeline, draft.convention
@@ -157,8 +191,13 @@ def drop_final_rows(draft: Draft) -> Draft:
         moves = among(rows, timeline.stops - 1) | are_late
         return union((rows - moves)[~(moves & among(rows, timeline.starts))])
 
-    shorter = timeline.followed(True).trimmed(timeline.starts, timeline.stops - 1)
-    return replace(draft, marks=draft.marks.with_ends(moved), timeline=shorter)
+    marks, stops = draft.marks.with_ends(moved), timeline.stops - 1
+    if marks.censored and are_late:
+        marks = replace(marks, censored=replace(marks.censored, rows=moved(marks.censored.rows)))
+    elif marks.censored:  # a lost episode has no final state
+        stops = stops + timeline.ends_on(marks.censored.rows)
+    shorter = timeline.followed(True).trimmed(timeline.starts, stops)
+    return replace(draft, marks=marks, timeline=shorter)
 
 
 def end_at_first_flags(draft: Draft) -> Draft:
@@ -204,7 +243,8 @@ def cut_at_time_limit(draft: Draft) -> Draft:
 def unflagged_ends(draft: Draft) -> np.ndarray:
     """For each stretch, whether it is over, with no flag set for a terminal or a timeout."""
     marks, timeline, convention = draft.marks, draft.timeline, draft.convention
-    is_stated = timeline.ends_on(union(rows_of(marks.terminals), rows_of(marks.timeouts)))
+    stated = marks.terminals, marks.timeouts, marks.censored
+    is_stated = timeline.ends_on(union(*map(rows_of, stated)))
     is_told = bool(convention.time_limit or convention.ends)
     # Where a log just stops, that alone says nothing of how its episode would have ended.
     stops_short = among(

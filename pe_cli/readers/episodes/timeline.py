@@ -24,6 +24,7 @@ class Timeline:
     is_named: bool = False  # ids or the layout give each row's episode, so no reset is unmarked
     knows_starts: bool = False  # a column marks them, so an unmarked reset is not one
     dropped: Counter[str] = field(default_factory=Counter)  # rows, by the reason
+    losses: np.ndarray | None = None  # the rows at which episodes were lost, if a column says
 
     @classmethod
     def of(cls, starts: np.ndarray, stops: np.ndarray) -> Self:
@@ -32,6 +33,15 @@ class Timeline:
     @property
     def lengths(self) -> np.ndarray:
         return self.stops - self.starts
+
+    @property
+    def is_lost(self) -> np.ndarray:
+        return np.zeros(len(self.stops), bool) if self.losses is None else self.ends_on(self.losses)
+
+    def up_to_first(self, rows: np.ndarray) -> np.ndarray:
+        """Where each stretch would stop, were it to end at the first of these sorted rows."""
+        firsts = np.append(rows, self.stops[-1:])[np.searchsorted(rows, self.starts)]
+        return np.minimum(firsts + 1, self.stops)
 
     def stretch_of(self, rows: np.ndarray) -> np.ndarray:
         """The number of the stretch that holds each row, or −1."""

@@ -10,6 +10,7 @@ import numpy as np
 from pe_cli.readers.containers.nodes import Array, Group, View, count_in
 from pe_cli.readers.containers.spool import Spool
 from pe_cli.readers.formats.layout import Batch, Layout, Request, as_array, gathered
+from pe_cli.readers.formats.names import EPISODE_ROLES
 from pe_cli.system.errors import InputError
 
 UNFILLED = "the buffer's unfilled rows"
@@ -99,6 +100,9 @@ def flattened(layout: Layout, batch: Batch, axis: int, spool: Spool) -> Layout:
     step, found = np.append(steps, steps[-1] + 1)[step], dict(layout.found)
     for key, node in found.items():
         own = as_array(node).shape[:2]
+        if key[0] in EPISODE_ROLES and as_array(node).shape == (count,):
+            found[key] = spool.gather(as_array(node), which)
+            continue
         if own not in (shape, state_shape):
             raise InputError(
                 f"{node.label} has shape {as_array(node).shape}, not {shape}. Store all alike."
@@ -126,8 +130,9 @@ def with_final_rows(layout: Layout, lengths: np.ndarray, spool: Spool) -> Layout
     is_step = np.ones(stops[-1], bool)
     is_step[stops - 1] = False
     steps = np.maximum(np.cumsum(is_step) - 1, 0)
+    states = {node.name for key, node in layout.found.items() if key[0] == layout.role}
     found = {
-        key: node if key[0] == layout.role else gathered(node, steps, spool)
+        key: node if node.name in states else gathered(node, steps, spool)
         for key, node in layout.found.items()
     }
     return replace(layout, found=found, breaks=stops - lengths - 1, finals=stops - 1)
@@ -176,6 +181,10 @@ def _lengths(layout: Layout) -> np.ndarray | None:
 def _delimited(layout: Layout, lengths: np.ndarray, rows: int, spool: Spool) -> Layout:
     """Episodes one after another: with or without their last states, or padded to one length."""
     states, total, count = layout.states, int(lengths.sum()), len(lengths)
+    for key, node in layout.found.items():
+        if key[0] in EPISODE_ROLES and as_array(node).shape == (count,):
+            repeats = lengths if total == rows else rows // count
+            layout.found[key] = gathered(node, np.repeat(np.arange(count), repeats), spool)
     if total == rows and isinstance(states, Array) and states.shape[0] == rows + count:
         return with_final_rows(layout, lengths, spool)
     if total != rows:

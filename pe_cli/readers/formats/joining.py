@@ -8,14 +8,14 @@ from scipy import sparse
 
 from pe_cli.readers.columns.sparse import loaded
 from pe_cli.readers.columns.states import require_small_observations
-from pe_cli.readers.containers.cells import Cells, Decoded, Use
+from pe_cli.readers.containers.cells import Cells, Decoded, Use, decoded
 from pe_cli.readers.containers.nodes import Array, Group, Node, SparseInMemory
 from pe_cli.readers.formats.layout import Layout, Request, as_array, gathered
-from pe_cli.readers.formats.names import USES
+from pe_cli.readers.formats.names import EPISODE_ROLES, USES
 from pe_cli.readers.options import STATE_ROLES
 from pe_cli.system.errors import InputError
 
-FLAG_ROLES = ("terminals", "timeouts", "dones")
+FLAG_ROLES = ("terminals", "timeouts", "dones", "censored")
 
 
 class Joined(Decoded):
@@ -44,7 +44,7 @@ class Joined(Decoded):
                 f"{self.file} has no dataset '{self.paths[episode]}'. Store every episode alike."
             )
         if values.ndim < 2 or (
-            self.role.removeprefix("next_") not in (*STATE_ROLES, "actions", "extras")
+            self.role.removeprefix("next_") not in (*STATE_ROLES, "actions", "extras", "segments")
             and 1 in values.shape[:2]
             and values.size in (steps or values.size, (steps or 0) + 1)
         ):
@@ -56,8 +56,11 @@ class Joined(Decoded):
         path = self.paths[episode]
         if len(values) == 1 < steps and self.role in FLAG_ROLES:  # one flag for the whole episode
             values = np.concatenate([np.zeros(steps - 1, values.dtype), values])
+        elif len(values) == 1 < steps and self.role in EPISODE_ROLES:
+            values = np.repeat(values, steps, axis=0)
         elif len(values) == steps + 1 and self.role not in STATE_ROLES and "/infos/" in path:
-            values = values[1:]  # Gymnasium's reset gives an info too
+            # Gymnasium's reset gives an info too, the only one from before the first action.
+            values = values[:-1] if self.role == "segments" else values[1:]
         if len(values) not in (steps, steps + has_final):
             raise InputError(
                 f"{self.file}: dataset '{path}' has {len(values)} rows, but its episode has "
@@ -127,7 +130,12 @@ def join(layout: Layout, request: Request, locate: Callable[[Node], list[str] | 
         elif key in matrices:
             layout.found[key] = SparseInMemory(node.file, node.name, sparse.vstack(matrices[key]))
         else:
-            layout.found[key] = _spanning(as_array(node), layout, sum(lengths), request)
+            array = as_array(node)
+            if key[0] in EPISODE_ROLES and array.shape == (len(located[state_key]),):
+                numbers = decoded(array, request.spool, USES.get(key[0], Use.AMOUNTS), None)
+                layout.found[key] = gathered(numbers, np.repeat(used, lengths), request.spool)
+            else:
+                layout.found[key] = _spanning(array, layout, sum(lengths), request)
 
 
 def _sparse(root: Group, path: str) -> sparse.csr_array:

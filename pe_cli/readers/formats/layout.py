@@ -29,7 +29,7 @@ LOOSE_ROLES = (
         "env",
         "valid",
     ),
-    *("maybe_terminals", "maybe_timeouts"),
+    *("maybe_terminals", "maybe_timeouts", "maybe_censored"),
 )
 
 
@@ -54,7 +54,8 @@ class Request:
         def places(role: str) -> list[Group]:
             root = self.key_roots.get(role, self.root)
             own = group if root is self.root else inside and inside(root)
-            is_absolute = (self.options.named_keys() | self.needs.extras)[role].path.startswith("/")
+            key = (self.options.named_keys() | self.needs.extras).get(role)
+            is_absolute = key and key.path.startswith("/")
             return [own, root] if isinstance(own, Group) and not is_absolute else [root]
 
         return Roles(group, self.options, self.needs, places)

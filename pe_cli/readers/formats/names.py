@@ -45,7 +45,15 @@ NAMES = {
         *("behavior_log_prob", "behaviour_log_prob", "action_logp", "action_log_prob"),
         "infos/action_log_prob",
     ),
+    # A plain "weight" may be a patient's or a parcel's.
+    "weights": ("sample_weight", "sampling_weight"),
+    "cluster": (),
+    "censored": (),
 }
+# Where the layout delimits episodes, these may be stored once for each.
+EPISODE_ROLES = ("weights", "cluster", "segments")
+# One number of an array's row, as in observations[2].
+INDEXED = r"(.+)\[(\d+)\]"
 # A role whose columns must all agree, or count together, when there are several.
 FLAG_ROLES = ("terminals", "timeouts", "dones", "not_dones", "is_first", "resets")
 # These may be spread over columns such as obs_0 and obs_1.
@@ -65,12 +73,14 @@ DISPLACED_BY = {
 }
 # A column that the user has made part of the observation plays none of these.
 NOT_OBSERVED_ROLES = ("not_dones", "masks", "resets", "valid", "lengths")
-USES = dict.fromkeys(("episode", "env", "identifiers"), Use.NAMES) | {"actions": Use.CHOICES}
-USES |= dict.fromkeys(("observations", "next_observations"), Use.STATES)
+USES = dict.fromkeys(("episode", "env", "identifiers", "cluster"), Use.NAMES)
+USES |= {"actions": Use.CHOICES}
+USES |= dict.fromkeys(("observations", "next_observations", "segments"), Use.STATES)
 # Words that make a column of another name worth asking about.
 HINTS = {
     "terminals": re.compile(r"(^|_)(termina(l|ted|tion)s?|dones?)(_|$)"),
     "timeouts": re.compile(r"(^|_)(trunc(ated|ation)?s?|time(d_|_)?(out|limit)s?)(_|$)"),
+    "censored": re.compile(r"^(is_)?(censor(ed|ing)?|lost_to_follow_?up)$"),
 }
 
 

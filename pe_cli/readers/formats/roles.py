@@ -14,6 +14,7 @@ from pe_cli.readers.formats.names import (
     DISPLACED_BY,
     FLAG_ROLES,
     HINTS,
+    INDEXED,
     NAMES,
     NOT_OBSERVED_ROLES,
     SPREAD_ROLES,
@@ -21,7 +22,14 @@ from pe_cli.readers.formats.names import (
     is_next,
     next_names,
 )
-from pe_cli.readers.options import ABSENT, ROW_ROLES, STATE_ROLES, Key, ReadOptions
+from pe_cli.readers.options import (
+    ABSENT,
+    ANNOTATION_ROLES,
+    ROW_ROLES,
+    STATE_ROLES,
+    Key,
+    ReadOptions,
+)
 from pe_cli.system.errors import InputError, listed
 
 # Nodes by role and part. Most roles have one part, named "".
@@ -62,7 +70,12 @@ class Roles:
         for role, path in needs.paths.items():
             if role not in self.keys and (parts := self._at(role, path, [group])):
                 self.keyed[role] = parts
-        self.taken = {node.name for parts in self.keyed.values() for node in parts.values()}
+        # An annotation takes no column from another role: an environment may be a cluster too.
+        self.taken = _names(
+            *(each for role, each in self.keyed.items() if role not in ANNOTATION_ROLES)
+        )
+        self.metrics = {name: self._column("metric", name) for name in options.metric_goals()}
+        self.unobserved = _names(self.metrics, *map(self._parts, ANNOTATION_ROLES))
         self.has_features = any(map(self._parts, STATE_ROLES[:2]))
 
     def found(self) -> Found:
@@ -78,8 +91,10 @@ class Roles:
             chosen[f"next_{role}"] = self._next_states(role, states)
             others = [each for each in NAMES if each not in (*chosen, *STATE_ROLES)]
             chosen |= {each: self._parts(each) for each in others}
-            self._leave_out_unused(chosen, {node.name for node in states.values()})
+            self._leave_out_unused(chosen, _names(states))
+            chosen["metrics"] = self.metrics
             chosen |= self._suspects(chosen)
+            chosen["segments"] = {name: self._column("by", name) for name in self.options.by}
             chosen["extras"] = {name: self._extra(name) for name in self.needs.extras}
         found = {
             (role, part): node for role, parts in chosen.items() for part, node in parts.items()
@@ -115,6 +130,8 @@ class Roles:
             parts = self._parts(role)
             if role == "observations" and (wanted := self._wanted_parts(parts)):
                 parts = self._chosen_parts(parts, wanted)
+            elif role == "observations" and role not in self.keys and "" not in parts:
+                parts = {k: node for k, node in parts.items() if node.name not in self.unobserved}
             if parts:
                 return role, parts
         if self.has_features:
@@ -212,6 +229,8 @@ class Roles:
                 for name in sorted(self.group.names(), key=natural)
                 if pattern.fullmatch(plain(name)) and not is_next(name) and name not in self.taken
             ]
+            if role == "observations" and not self.options.obs_keys:
+                names = [name for name in names if name not in self.unobserved]
             counted = [name for name in names if re.search(r"\d\]?$", name)]
             if counted and len(counted) < len(names):
                 raise InputError(
@@ -251,11 +270,21 @@ class Roles:
             return node
         raise InputError(f"{places[0].file} has no dataset '{path}'. {places[0].listing()}")
 
+    def _column(self, option: str, name: str) -> Node:
+        """One that `metric` or `by` names."""
+        indexed = re.fullmatch(INDEXED, name) if option == "by" else None
+        paths = (name, indexed[1]) if indexed else (name,)
+        for node in filter(None, (each.find(path) for path in paths for each in self.places(""))):
+            return node
+        group = self.group
+        raise InputError(f"{group.file}: `{option}`: no {group.noun} '{name}'. {group.listing()}")
+
     def _require_one_reward(self, rewards: Parts) -> None:
         if not rewards and not self.keyed.get("final_reward"):
             raise self._missing("rewards")
         rival = re.compile(r"rew(ard)?s?(_?\d+)?")
         names = [name for name in self.group.names() if rival.fullmatch(plain(name))]
+        names = [name for name in names if self.group.child(name).name not in self.unobserved]
         if len(names) > 1 and not self.keyed.keys() & {"rewards", "final_reward"}:
             raise InputError(
                 f"{self.group.file}: each of {listed(names)} could be the reward. Name the right "
@@ -266,6 +295,12 @@ class Roles:
         for role in set(NOT_OBSERVED_ROLES) - self.keys.keys():
             parts = chosen[role].items()
             chosen[role] = {part: node for part, node in parts if node.name not in observed}
+        for name in _names(chosen["weights"]) & observed if "weights" not in self.keys else ():
+            raise InputError(
+                f"{self.group.file}: '{name}' is part of the observation, and is named like a "
+                f"sampling weight. If it is one, pass `key='weights={name}'`, and otherwise "
+                "`key='weights=none'`."
+            )
         has_target = not chosen["ratios"] and any(
             chosen[r] for r in chosen if r.startswith("target")
         )
@@ -279,7 +314,7 @@ class Roles:
             del chosen["date"], chosen["time"]
 
     def _suspects(self, chosen: dict[str, Parts]) -> dict[str, Parts]:
-        used = self.taken | {node.name for parts in chosen.values() for node in parts.values()}
+        used = self.taken | _names(*chosen.values())
         suspects = {}
         for role, hint in HINTS.items():
             if not chosen[role] and role not in self.keys:
@@ -294,6 +329,10 @@ class Roles:
             f"{group.file} has no {group.noun} '{role}'{others}. Add it, or name yours with "
             f"`key='{role}=PATH'`. {group.listing()}"
         )
+
+
+def _names(*parts: Parts) -> set[str]:
+    return {node.name for each in parts for node in each.values()}
 
 
 def _leaves(role: str, node: Node) -> Parts:

@@ -94,7 +94,7 @@ def limits_as_terminals(draft: Draft) -> Finding | None:
             f"all {is_cut.sum()} timeouts are also marked in '{name}'",
             f"If that marks every end, pass `key='dones={name}'`. {remedy}",
         )
-    others = timeline.ends_on(marks.ends) & ~is_true
+    others = timeline.ends_on(without(marks.ends, rows_of(marks.censored))) & ~is_true
     period = np.gcd.reduce(terminals.rows + 1) if len(terminals.rows) >= SEVERAL else 0
     is_periodic = period > 2 and len(terminals.rows) * period >= draft.log.rows - period
     is_at_one_length = is_true.sum() >= 2 and (at_longest[is_true].all() or is_periodic)
@@ -119,10 +119,11 @@ def limits_as_terminals(draft: Draft) -> Finding | None:
 
 def no_ends(draft: Draft) -> Finding | None:
     is_told = draft.convention.time_limit or draft.convention.shuffled
-    if len(draft.marks.ends) or draft.timeline.is_delimited or is_told:
+    losses = draft.marks.censored
+    if len(without(draft.marks.ends, rows_of(losses))) or draft.timeline.is_delimited or is_told:
         return None
     is_table = draft.log.layout.leader.in_table
-    has_signs = draft.keys.counter or draft.log.next_states or draft.marks.used
+    has_signs = draft.keys.counter or draft.log.next_states or len(draft.marks.used) > bool(losses)
     if is_table and not has_signs and not draft.convention.ends:
         return Finding(
             "nothing shows where its episodes begin or end",

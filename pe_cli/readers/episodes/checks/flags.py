@@ -9,6 +9,13 @@ from pe_cli.readers.episodes.findings import Finding
 
 def unnamed_flags(draft: Draft) -> Finding | None:
     for role, mark in draft.marks.suspects:
+        if role == "censored" and len(mark.rows):
+            return Finding(
+                f"'{mark.name}' seems to mark outcomes that were never seen",
+                f"If 1 means that the episode was lost there, pass `key='censored={mark.name}'`, "
+                "for the value had none been lost. If it means something else, pass "
+                "`key='censored=none'`.",
+            )
         if len(mark.rows) and not len(mark.unreadable):
             return Finding(
                 f"'{mark.name}' seems to mark where episodes end",

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from pe_cli.readers.columns.dense import Vector
 from pe_cli.readers.episodes.draft import Draft
 from pe_cli.readers.episodes.findings import Finding
+from pe_cli.readers.episodes.marks import rows_of
 from pe_cli.readers.episodes.motion import LEAST_ENDS, UNLIKELY
 
 TIMING = (
@@ -24,6 +26,7 @@ def final_rows(draft: Draft) -> Finding | None:
         return _found("leaving", f"'{is_last.name}' marks rows for final states")
     whole = (timeline.stops <= motion.size) & ~timeline.midway
     whole &= timeline.ends_on(is_last.rows) if is_last else timeline.stops < log.rows
+    whole &= ~timeline.ends_on(rows_of(draft.marks.censored))
     firsts, lasts = timeline.starts[whole], timeline.stops[whole] - 1
     for timing, place, rows in (("leaving", "last", lasts), ("arriving", "first", firsts)):
         is_enough = len(rows) > (0 if is_last else 1) and stated in (None, timing)
@@ -99,27 +102,39 @@ def late_actions(draft: Draft) -> Finding | None:
 
 
 def copied_outcome(draft: Draft) -> Finding | None:
-    """Rewards that differ between episodes, and never within one."""
-    rewards, timeline = draft.log.rewards, draft.timeline
-    if not rewards or draft.convention.reward_timing or draft.log.layout.role != "observations":
+    """Rewards or metrics that differ between episodes, and never within one."""
+    log = draft.log
+    if draft.convention.reward_timing or log.layout.role != "observations":
         return None
+    metrics = () if log.outcomes else log.annotations.metrics.values()
+    for column in filter(None, (log.rewards, *metrics)):
+        if not _is_copied(draft, column):
+            continue
+        name = column.array.name
+        once = f"pass `key='final_reward={name}'` in place of any key for the rewards"
+        if column is not log.rewards:
+            once = "keep it on each episode's last row, with 0 on the others"
+        return Finding(
+            f"'{name}' differs between episodes but never within one, so it may be one outcome "
+            "that was copied onto every row",
+            f"To count it once, {once}. If every step earns it, pass `reward_timing='leaving'`.",
+        )
+    return None
+
+
+def _is_copied(draft: Draft, column: Vector) -> bool:
+    timeline = draft.timeline
+    stops = timeline.stops - timeline.is_lost  # a lost step's cell may hold anything
+    timeline = timeline.trimmed(timeline.starts, stops)
     for rows in (draft.motion.size, draft.log.rows):  # most logs are told from their first rows
-        values, goes_on = rewards.stored(0, rows), timeline.kept(0, rows)
+        values, goes_on = column.stored(0, rows), timeline.kept(0, rows)
         goes_on[timeline.stops[timeline.stops <= rows] - 1] = False
         pairs = np.flatnonzero(goes_on[:-1])
         if not len(pairs) or (values[pairs] != values[pairs + 1]).any():
-            return None
+            return False
     counts = np.unique(values[pairs], return_counts=True)[1]
     # The chance of no change, were rewards drawn afresh. A value that is nearly all proves little.
-    if counts @ np.log(counts / len(pairs)) > np.log(UNLIKELY):
-        return None
-    name = rewards.array.name
-    return Finding(
-        f"'{name}' differs between episodes but never within one, so it may be one outcome that "
-        "was copied onto every row",
-        f"To count it once, pass `key='final_reward={name}'` in place of any key for the rewards. "
-        "If every step earns it, pass `reward_timing='leaving'`.",
-    )
+    return bool(counts @ np.log(counts / len(pairs)) <= np.log(UNLIKELY))
 
 
 def _found(timing: str, evidence: str) -> Finding:
