@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -11,13 +12,25 @@ from pe_cli.data.episodes import Episodes
 from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import Part
 from pe_cli.data.transitions import Transitions
+from pe_cli.data.whole import whole_episodes
 
 REMEMBERED_BYTES = 1 << 28
+
+# One step of some episodes that began together. From the states of those that still run, and their
+# numbers, to one draw of their choices.
+Stepper: TypeAlias = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+
+
+class Actor(Protocol):
+    """A policy, or anything else that can act in a simulator. Run it by `started`."""
+
+    def choose(self, states: np.ndarray, rng: np.random.Generator, once: bool) -> np.ndarray: ...
 
 
 class Policy(ABC):
     name: str
     can_act = True  # at states that were never logged
+    has_memory = False  # if so, it cannot `choose` at a state alone
 
     @abstractmethod
     def choose(
@@ -28,6 +41,16 @@ class Policy(ABC):
     def in_chunk(self, chunk: Transitions, rng: np.random.Generator) -> np.ndarray:
         """Its choices at each of the chunk's states."""
         return self.choose(plain_states(chunk.states), rng)
+
+    def start(self, count: int) -> Stepper:
+        """So many new episodes. Finish with them before starting others."""
+        return lambda states, live, rng: self.choose(states, rng, True)
+
+
+def started(actor: Actor, count: int) -> Stepper:
+    if isinstance(actor, Policy):
+        return actor.start(count)
+    return lambda states, live, rng: actor.choose(states, rng, True)
 
 
 def with_choices(episodes: Episodes, policy: Policy, seed: int) -> Episodes:
@@ -65,7 +88,10 @@ class _Choosing:
         self.remembered: dict[int, np.ndarray] = {}
 
     def __call__(self, counts: Counter[str]) -> Iterator[Transitions]:
-        for number, chunk in enumerate(self.part.chunks(counts)):
+        chunks = self.part.chunks(counts)
+        for number, chunk in enumerate(
+            whole_episodes(chunks) if self.policy.has_memory else chunks
+        ):
             if (choices := self.remembered.get(number)) is None:
                 choices = self.policy.in_chunk(chunk, np.random.default_rng([*self.seed, number]))
                 if choices.nbytes <= self.room:

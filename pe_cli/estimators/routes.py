@@ -3,6 +3,8 @@
 Each list runs from the fewest assumptions to the most, which is the order that `combine` needs.
 """
 
+from collections.abc import Callable
+
 from pe_cli.estimators import calibration
 from pe_cli.estimators.estimate import Declined, Estimate, Estimator
 from pe_cli.estimators.methods.counted import counted
@@ -25,6 +27,8 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         return [found for method in methods if (found := method(target, baseline))]
 
     models = target.models
+    if target.policy and target.policy.has_memory and not models.sample.data.terminals.all():
+        return _with_memory(target, run)
     if not (histories := models.histories):
         return run(*MARKOV)
     findings, has_choices = histories.findings, target.choices is not None
@@ -48,6 +52,20 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         borrows = is_thin and findings.is_noisy and len(histories.columns) > 1
         return run(*WEIGHTED) + (run(simulated_histories) if borrows else []) + table
     return run(importance_sampling, simulated_histories) if histories.suits else run(*MARKOV)
+
+
+def _with_memory(
+    target: Target, run: Callable[..., list[Estimate | Declined]]
+) -> list[Estimate | Declined]:
+    """Its values are no function of the observation, even where that is the state. So it must be
+    weighted along the logs, or carried through rollouts."""
+    models, histories = target.models, target.models.histories
+    if histories and histories.findings.confounding:
+        return run(importance_sampling)
+    if histories and (histories.suits or models.is_tabular or histories.findings.history):
+        return run(importance_sampling, simulated_histories)
+    found = run(simulated)
+    return run(importance_sampling) + found + ([] if _answered(found) else run(simulated_histories))
 
 
 def _answered(results: list[Estimate | Declined]) -> list[Estimate]:

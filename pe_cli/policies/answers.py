@@ -44,7 +44,7 @@ class Answers:
     ) -> np.ndarray:
         """`where` names a row, for a message."""
         if answer is None or isinstance(answer, tuple | str):
-            raise self._misshapen(type(answer).__name__, rows)
+            raise self.misshapen(type(answer).__name__, rows)
         given = columns_of(answer, self.who)[0]
         try:
             if isinstance(given, dict):
@@ -90,7 +90,7 @@ class Answers:
     def _from_columns(self, columns: Columns, rows: int) -> np.ndarray:
         for column in columns.values():
             if column.shape[:1] != (rows,):
-                raise self._misshapen(f"a column of shape {column.shape}", rows)
+                raise self.misshapen(f"a column of shape {column.shape}", rows)
         columns = {
             name: column
             for name, column in columns.items()
@@ -99,7 +99,7 @@ class Answers:
         }
         chosen, is_headed = self.headings.chosen(columns)
         if not chosen:
-            raise self._misshapen("no column of actions", rows)
+            raise self.misshapen("no column of actions", rows)
         if not is_headed or not self.actions.count:
             blocks = [np.asarray(columns_of(each, self.who)[0]) for each in chosen.values()]
             if any(each.dtype.kind not in "biuf" for each in blocks):
@@ -129,7 +129,7 @@ class Answers:
     def _from_array(self, given: np.ndarray, rows: int, is_named: bool = False) -> np.ndarray:
         count, width = self.actions.count, given.size // rows
         if given.shape[:1] != (rows,) or not width or (not count and width != self.actions.width):
-            raise self._misshapen(f"shape {given.shape}", rows)
+            raise self.misshapen(f"shape {given.shape}", rows)
         given = given.reshape(rows, width)
         if not count:
             if not is_named:
@@ -147,7 +147,7 @@ class Answers:
         elif width > count:
             values += [values[-1] + step for step in range(1, width - count + 1)]
         if width != len(values):
-            raise self._misshapen(f"shape {given.shape}", rows)
+            raise self.misshapen(f"shape {given.shape}", rows)
         return self._from_chances(_finite(given), values)
 
     def _from_actions(self, given: np.ndarray) -> np.ndarray:
@@ -238,7 +238,7 @@ class Answers:
             "columns named by them (a table's header, a frame or a dictionary)."
         )
 
-    def _misshapen(self, gave: str, rows: int) -> InputError:
+    def misshapen(self, gave: str, rows: int) -> InputError:
         count = self.actions.count
         wanted = (
             f"({rows},) actions or ({rows}, {count}) probabilities"

@@ -1,8 +1,9 @@
 """Fitting the user's policies to one log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.policies.loading import PolicySource
 from pe_cli.policies.log_columns import InLog
 from pe_cli.policies.logged import Logged
+from pe_cli.policies.memory import Remembering, reset_of
 from pe_cli.policies.network import Network
 from pe_cli.policies.network_output import network_policy
 from pe_cli.policies.reachable import reachable
@@ -66,12 +68,14 @@ def _bound(source: PolicySource, logged: Logged, warnings: list[str]) -> Functio
     elif isinstance(given, Network):
         policy = network_policy(name, given, logged)
     elif callable(given):
-        if (memory := parameters(given).get("memory")) and memory.default is memory.empty:
-            raise InputError(f"The policy {name} takes a memory, and pe cannot yet value that.")
-        table = logged.table(name) if takes_table(given) else None
-        policy = Function(name, given, logged.actions, space, logged.answers(name), table=table)
+        policy = _code(name, given, logged)
     elif is_model(given):
         policy = model_policy(name, given, logged)
+    elif hasattr(given, "reset"):
+        raise InputError(
+            f"The policy {name} has a reset(), but cannot be called. Give the method that acts, as "
+            "in controller.step."
+        )
     elif hasattr(given, "predict"):
         raise InputError(f"The policy {name} is a model. Give a function that calls its predict.")
     else:
@@ -87,8 +91,26 @@ def _bound(source: PolicySource, logged: Logged, warnings: list[str]) -> Functio
             require_one_order(policy, logged.states)  # the order may be what made it fail
             raise
     require_one_order(policy, logged.states)
-    policy.choose(logged.states, rng, once=True)
+    policy.start(len(logged.states))(logged.states, np.arange(len(logged.states)), rng)
     return policy
+
+
+def _code(name: str, given: Callable[..., Any], logged: Logged) -> Function:
+    table = logged.table(name) if takes_table(given) else None
+    parts = name, given, logged.actions, logged.episodes.header.observations, logged.answers(name)
+    policy = Function(*parts, table=table)
+    if reset := reset_of(given):
+        own = parameters(reset).values()
+        if needed := [e.name for e in own if e.default is e.empty and "VAR" not in e.kind.name]:
+            raise InputError(
+                f"The reset() of the policy {name} needs {listed(needed)}. Give an object whose "
+                "reset() takes nothing, and which sizes its memory by its first observations."
+            )
+    elif not (memory := parameters(given).get("memory")):
+        return policy
+    elif memory.default is not memory.empty and not policy.returns_a_tuple(logged.states):
+        return policy  # the parameter is its own affair
+    return Remembering(*parts, table=table)
 
 
 def _learned(name: str, learned: LearnedPolicy, logged: Logged) -> Function:

@@ -102,6 +102,11 @@ class Function(Policy):
         choices = self.answers.choices(answer, len(states), partial(self._describe, answered))
         return choices if rows is None else choices[np.argsort(rows)]
 
+    def returns_a_tuple(self, states: np.ndarray) -> bool:
+        rng = np.random.default_rng(0)
+        with Generators(self.function).seeded(rng):
+            return isinstance(self._answer(states, rng, None), tuple)
+
     def _again(self, states: np.ndarray, times: int, rng: np.random.Generator) -> np.ndarray:
         """Shape (states, times, choices)."""
         if self.shares_draws:  # a state's draws then go to different calls
@@ -121,11 +126,15 @@ class Function(Policy):
         return np.concatenate(choices)
 
     def _answer(
-        self, states: np.ndarray, rng: np.random.Generator, order: tuple[str, ...] | None
+        self,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        order: tuple[str, ...] | None,
+        **keywords: Any,
     ) -> Any:
         parts = self._parts(states)
         parts = {name: parts[name] for name in order or parts}
-        call = partial(self.function, rng=rng) if self.takes_rng else self.function
+        call = partial(self.function, **keywords, **({"rng": rng} if self.takes_rng else {}))
         if self.table:
             given = self.table.frame(parts)
         elif self.takes_parts:
@@ -156,7 +165,7 @@ def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 def takes_table(function: Callable[..., Any]) -> bool:
     """In place of the observations. A later parameter of that name is the function's own."""
-    return [name for name in parameters(function) if name != "rng"][:1] == ["table"]
+    return [name for name in parameters(function) if name not in ("rng", "memory")][:1] == ["table"]
 
 
 @contextmanager

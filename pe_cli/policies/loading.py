@@ -101,7 +101,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 def _member(module: Any, member: str, where: str) -> Any:
     found = reduce(lambda owner, name: getattr(owner, name, None), member.split("."), module)
     is_table = hasattr(found, "__len__") and not isinstance(found, str)
-    if not (callable(found) or is_table or hasattr(found, "predict")):
+    if not (callable(found) or is_table or hasattr(found, "predict") or hasattr(found, "reset")):
         known = (name for name, each in vars(module).items() if callable(each) and name[0] != "_")
         raise InputError(
             f"{where} has no function or table '{member}'. Its functions are: "

@@ -1,7 +1,7 @@
 """A policy that is an ONNX graph: feeding it observations, and running it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,24 @@ import numpy as np
 
 from pe_cli.data.schema import matching
 from pe_cli.policies.headings import STATE_NAMES
+from pe_cli.policies.recurrence import memory_pairs
 from pe_cli.system.errors import InputError, listed, missing_extra
 
 RANDOM_OPERATORS = re.compile(rb"RandomNormal|RandomUniform|Multinomial|Bernoulli")
 # Inputs that RLlib and others add to every graph, whether or not it has a memory.
-EXTRA_INPUT = re.compile(r"state_in(s|_\d+)?$|seq_lens|is_training|prev_(action|reward)", re.I)
+EXTRA_INPUT = re.compile(
+    r"state_in(s|_\d+)?$|seq_lens|is_training|episode_start|prev_(action|reward)", re.I
+)
 NUMBERED_INPUT = re.compile(r"(input|in|arg|args|x|obs|observation|onnx::\w+?)[._:]?\d*", re.I)
 DTYPES = {"float": "float32", "double": "float64"}
+
+
+@dataclass
+class Memory:
+    """Of one set of episodes."""
+
+    session: Any
+    states: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)  # by each batch's start
 
 
 @dataclass
@@ -71,45 +82,79 @@ class Network:
         self,
         parts: dict[str, np.ndarray],
         rng: np.random.Generator,
-        output: str | None = None,
-        filler: float = 0,
+        fillers: dict[str, float] | None = None,
+        memory: Memory | None = None,
     ) -> Any:
-        """An array, or a list of dictionaries. Inputs that are no observation get the `filler`."""
-        inputs, feeds = self.session.get_inputs(), self._feeds(parts)
-        session, rows = self.session, len(next(iter(parts.values())))
+        """An array, or a list of dictionaries. Inputs that are no observation get their `fillers`,
+        or zeros, or what the `memory` holds. That is then brought up to date."""
+        inputs, feeds, pairs = self.session.get_inputs(), self._feeds(parts), self._pairs(parts)
+        session, rows = memory.session if memory else self.session, len(next(iter(parts.values())))
         order = np.arange(rows)
-        if self.samples:
+        if self.samples and not memory:
             # ONNX Runtime seeds a graph as it loads it. A graph that holds its own seed then draws
             # the same numbers each time, so the rows must not meet them in the same order.
             session, order = self._session(int(rng.integers(1 << 31))), rng.permutation(rows)
         # An export often fixes the batch size, usually at 1.
         size = next(iter(next(each for each in inputs if each.name in feeds).shape), None)
-        size = size if isinstance(size, int) else rows
+        states = [each for each in inputs if each.name in pairs and len(each.shape) > 1]
+        if not isinstance(size, int):
+            is_fixed = any(all(isinstance(n, int) for n in each.shape) for each in states)
+            size = 1 if is_fixed else rows
         extras = {
-            each.name: _filled(each, size, filler) for each in inputs if each.name not in feeds
+            each.name: _filled(each, size, (fillers or {}).get(each.name, 0))
+            for each in inputs
+            if each.name not in feeds
         }
-        results = []
+        results, wanted = [], [self.output_name, *(pairs.values() if memory else ())]
         for start in range(0, rows, size):
             own = order[np.arange(start, start + size) % rows]
             batch = {name: part[own] for name, part in feeds.items()} | extras
             try:
-                (result,) = session.run([output or self.output_name], batch)
+                result, *after = session.run(
+                    wanted, batch | (memory.states.get(start, {}) if memory else {})
+                )
             except Exception as error:  # its errors share no base class
                 raise InputError(f"{self.path} failed on these observations: {error}") from None
+            if memory:
+                memory.states[start] = dict(zip(pairs, after, strict=True))
             result = np.atleast_1d(result)
             results.append(result[None] if size == 1 < len(result) else result)
         answers = np.concatenate(results)
         return answers[np.argsort(order)] if len(answers) >= rows else answers
 
-    def require_no_memory(self, parts: dict[str, np.ndarray]) -> None:
-        """An input for a state is fine, if it is a dummy."""
-        if extras := [each.name for each in self.session.get_inputs() if _is_extra(each, parts)]:
-            answers = [self.run(parts, np.random.default_rng(0), filler=each) for each in (0, 1)]
-            if not np.array_equal(*answers):
-                raise InputError(
-                    f"{self.path} keeps state between calls, in its input {listed(extras)}. pe "
-                    "cannot value a recurrent network."
-                )
+    def new_memory(self, rng: np.random.Generator) -> Memory:
+        return Memory(self._session(int(rng.integers(1 << 31))) if self.samples else self.session)
+
+    def is_recurrent(self, parts: dict[str, np.ndarray]) -> bool:
+        """An input that matters, and that neither the observation nor an output feeds, is refused.
+        RLlib gives every graph an input for a state, which may be a dummy."""
+        rng, pairs = np.random.default_rng, self._pairs(parts)
+        extras = [each.name for each in self.session.get_inputs() if _is_extra(each, parts)]
+        usual = self.run(parts, rng(0))
+        live = [e for e in extras if not np.array_equal(usual, self.run(parts, rng(0), {e: 1}))]
+        if unfed := [each for each in live if each not in pairs]:
+            raise InputError(
+                f"{self.path} reads {listed(unfed)}, which is no part of the observation, and "
+                "which none of its outputs gives. Export its next state as an output, or wrap the "
+                "graph in a function that takes a memory."
+            )
+        return any(name in live or name != "state_ins" for name in pairs)
+
+    def _pairs(self, parts: dict[str, np.ndarray]) -> dict[str, str]:
+        """The inputs that are its memory, and the output that feeds each."""
+        first, *others = self.session.get_inputs()
+        further = [each for each in self.session.get_outputs() if each.name != self.output_name]
+        if not (others and further):
+            return {}
+        spare = [
+            each
+            for each in others
+            if not _part_for(each.name, parts)
+            and (each.name.startswith("state_in") or not _is_extra(each, parts))
+        ]
+        named = {_part_for(each.name, parts) for each in (first, *others)}
+        width = sum(part[0].size for part in parts.values())
+        return memory_pairs(spare, further, _width(first) == width or set(parts) <= named)
 
     def _session(self, seed: int) -> Any:
         try:
@@ -131,7 +176,11 @@ class Network:
 
     def _feeds(self, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Inputs take the parts of their names. They go by position only if they have none."""
-        inputs = [each for each in self.session.get_inputs() if not _is_extra(each, parts)]
+        inputs = [
+            each
+            for each in self.session.get_inputs()
+            if not _is_extra(each, parts) and each.name not in self._pairs(parts)
+        ]
         sources = [_part_for(each.name, parts) for each in inputs]
         flat = [part.reshape(len(part), -1) for part in parts.values()]
         is_whole = len(inputs) == 1 and (
@@ -199,10 +248,9 @@ def _is_extra(wanted: Any, parts: dict[str, np.ndarray]) -> bool:
 
 
 def _filled(wanted: Any, rows: int, filler: float) -> np.ndarray:
-    shape = [
-        size if isinstance(size, int) else 1 if axis else rows
-        for axis, size in enumerate(wanted.shape)
-    ]
+    """Its first axis of any size is the batch's."""
+    open_sizes = iter([rows])
+    shape = [size if isinstance(size, int) else next(open_sizes, 1) for size in wanted.shape]
     value = {"seq_lens": 1, "is_training": 0}.get(wanted.name.partition(":")[0], filler)
     return np.full(shape, value, _kind(wanted))
 

@@ -10,13 +10,14 @@ from scipy.special import expit, logsumexp, softmax
 from pe_cli.policies.function import Function
 from pe_cli.policies.headings import TOLERANCE
 from pe_cli.policies.logged import Logged
-from pe_cli.policies.network import Network
+from pe_cli.policies.memory import Remembering
+from pe_cli.policies.network import Memory, Network
 from pe_cli.policies.settings import AS_IT_IS, CONTINUOUS_STEPS, DISCRETE_STEPS
 from pe_cli.system.errors import InputError, listed
 
 LOGITS = re.compile(r"logit|log_?prob|action_dist_inputs", re.IGNORECASE)
 ACTION_VALUES = re.compile(r"q(_?val(ue)?s?)?", re.IGNORECASE)
-RLLIB_OUTPUTS = ["output", "state_outs"]
+RLLIB_OUTPUTS = re.compile(r"output( state_out(s|_\d+))+")
 # Observations are multiplied by these, to see whether the graph holds its output within ±1.
 EXTREMES = (1e3, -1e3)
 PROBE_ROWS = 512
@@ -36,7 +37,16 @@ class Actor:
         return self.sample(parts, np.random.default_rng(0))
 
     def sample(self, parts: dict[str, np.ndarray], rng: np.random.Generator) -> Any:
-        output, steps = self.network.run(parts, rng), self.steps
+        return self._actions(self.network.run(parts, rng), rng)
+
+    def remember(
+        self, parts: dict[str, np.ndarray], rng: np.random.Generator, memory: Memory | None
+    ) -> tuple[Any, Memory]:
+        memory = memory or self.network.new_memory(rng)
+        return self._actions(self.network.run(parts, rng, memory=memory), rng), memory
+
+    def _actions(self, output: Any, rng: np.random.Generator) -> Any:
+        steps = self.steps
         if steps - {AS_IT_IS}:
             output = output.astype(np.float64).reshape(len(output), -1)
         if "sigmoid" in steps:
@@ -64,7 +74,7 @@ def network_policy(name: str, network: Network, logged: Logged) -> Function:
     """The steps are the user's, or else follow from the graph. Where they do not, it is refused."""
     space, actions = logged.episodes.header.observations, logged.actions
     parts = space.by_part(logged.states) if space else {"": logged.states}
-    network.require_no_memory({part: values[:PROBE_ROWS] for part, values in parts.items()})
+    is_recurrent = network.is_recurrent({part: each[:PROBE_ROWS] for part, each in parts.items()})
     output, by_name = network.run(parts, np.random.default_rng(0)), logged.settings.output_steps()
     steps, in_logged_units = by_name.get(name) or by_name.get(""), False
     if steps:
@@ -82,7 +92,12 @@ def network_policy(name: str, network: Network, logged: Logged) -> Function:
     answers = logged.answers(
         name, in_logged_units, "if the environment clips them, pass `network_output='clip'`"
     )
-    function = actor.sample if network.samples or "gaussian" in steps else actor.act
+    samples = network.samples or "gaussian" in steps
+    if is_recurrent:
+        policy = Remembering(name, actor.remember, actions, space, answers, takes_parts=True)
+        policy.draws = samples
+        return policy
+    function = actor.sample if samples else actor.act
     return Function(name, function, actions, space, answers, takes_parts=True)
 
 
@@ -115,7 +130,7 @@ def _discrete_steps(network: Network, output: np.ndarray) -> frozenset[str]:
     if (scores >= 0).all() and (abs(scores.sum(axis=1) - 1) <= TOLERANCE).all():
         return frozenset()
     are_log_chances = (abs(logsumexp(scores, axis=1)) <= TOLERANCE).all()
-    if are_log_chances or LOGITS.search(name) or network.outputs == RLLIB_OUTPUTS:
+    if are_log_chances or LOGITS.search(name) or RLLIB_OUTPUTS.fullmatch(" ".join(network.outputs)):
         return frozenset(["softmax"])
     if ACTION_VALUES.fullmatch(name):
         return frozenset(["argmax"])

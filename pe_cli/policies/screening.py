@@ -50,9 +50,14 @@ def screen_code(policy: Function, states: np.ndarray, longest_episode: int) -> l
         if not all(_same(first, policy.ask(few, rng)) for _ in range(REPEATS)):
             raise _has_memory(policy)
         _require_rows_apart(policy, twice, choices)
-    if (has_drawn or rows_vary) and not policy.takes_rng:
+    if (has_drawn or rows_vary) and (policy.has_memory or not policy.takes_rng):
         policy.draws = True
     policy.shares_draws = has_drawn and _shares_draws(policy, _batch(states, SMALL_BATCH))
+    if policy.shares_draws and policy.has_memory:
+        raise InputError(
+            f"The policy {policy.name} draws one random number for a whole batch, whose rows are "
+            "separate episodes. Draw one for each row, as in rng.random(len(observations))."
+        )
     if is_repeatable:
         return []
     return [
@@ -120,7 +125,7 @@ def _require_rows_apart(policy: Function, batch: np.ndarray, choices: np.ndarray
         if not _same(choices[::2], _asked(policy, mixed)[0][::2]):
             raise InputError(
                 f"The policy {policy.name} gives an observation an answer that depends on the "
-                "others in its batch. A batch holds unrelated states, in no order: answer each row "
+                "others in its batch. The rows of a batch are unrelated: answer each row "
                 "on its own."
             )
 
@@ -159,9 +164,14 @@ def _same(choices: np.ndarray, others: np.ndarray) -> bool:
 
 
 def _has_memory(policy: Function) -> InputError:
+    cure = (
+        "Give it a parameter named memory, and return (actions, memory), or make it an object "
+        "with a reset()"
+    )
+    if policy.has_memory:
+        cure = "Keep all of its state in its memory, or clear all of it in its reset()"
     return InputError(
-        f"The policy {policy.name} keeps state between calls: it gave the same observations other "
-        "answers later. pe asks about many episodes at once and in no order, so it cannot value "
-        "that. Log what the policy remembers as part of the observation, and read it from there. "
-        "If it only tosses a coin for each call, give it a parameter named rng, and draw from that."
+        f"The policy {policy.name} keeps state between calls, and into new episodes: it gave the "
+        f"same observations other answers later. {cure}. If it only tosses a coin for each call, "
+        "give it a parameter named rng, and draw from that."
     )

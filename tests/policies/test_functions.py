@@ -95,7 +95,7 @@ def test_actions_in_two_orders_need_names_only_where_the_order_matters():
         (LOGS, lambda s: [{"abc"[each]: 1.0} for each in s], "what stands for which action"),
         (LOGS, lambda s: 1, r"shape \(\)"),
         (LOGS, lambda s: s > s.mean(), "depends on the others in its batch"),
-        (LOGS, lambda s, memory: s, "takes a memory"),
+        (LOGS, lambda s, memory: s, "must return .actions, memory"),
     ],
 )
 def test_what_could_be_misread_is_refused(logs, policy, words):

@@ -98,7 +98,8 @@ def test_rllibs_state_input(is_recurrent):
     sway = np.float32([is_recurrent, 0, 0])
     path = graph(nodes, inputs, ["output", "state_outs"], scores=SCORES, sway=sway)
     if is_recurrent:
-        with pytest.raises(InputError, match="keeps state"):
+        graph(nodes, inputs, ["output"], scores=SCORES, sway=sway)
+        with pytest.raises(InputError, match="none of its outputs gives"):
             choices(LOGS, path)
     else:
         np.testing.assert_allclose(choices(LOGS, path)[:, :3], softmax(SCORES, axis=1), atol=1e-6)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pe_cli.data.policy import Actor, started
 from pe_cli.models.history.bandit import Bandit
 from pe_cli.models.history.diagnosis import diagnose
 from pe_cli.models.history.findings import Findings
@@ -15,13 +16,14 @@ from pe_cli.models.sample import Sample
 
 if TYPE_CHECKING:
     from pe_cli.models.nuisances import Nuisances
-    from pe_cli.models.simulator.rollouts import Actor
 
 # Networks learn from up to this many rows, or entries. All the rows then score them.
 LEARNING_ROWS = 400_000
 LEARNING_ENTRIES = 1 << 25
 # A policy is watched at this many logged states, to see which columns it reads.
 PROBE_ROWS = 2000
+# One with a memory is watched along runs of this many of them.
+PROBE_STEPS = 25
 MOST_READ = 16
 # A simulator needs this many steps that go on in each fold.
 LEAST_FOLD_ROWS = 25
@@ -99,7 +101,7 @@ class Histories:
         """The logging policy is part of it."""
         return World(self.sample, None, self.models.question, self.columns, self.findings)
 
-    def world(self, actor: "Actor | None" = None) -> World:
+    def world(self, actor: Actor | None = None) -> World:
         """It also simulates the columns that this policy reads."""
         read = self._read_by(actor) if actor and not self.is_one_step else []
         columns = self._screened([*self.columns, *read]) if read else self.columns
@@ -114,19 +116,27 @@ class Histories:
         found = relevant_columns(steps, actions, self.sample.units, known)
         return np.sort(found) if len(found) else np.zeros(1, int)
 
-    def _read_by(self, actor: "Actor") -> list[int]:
+    def _read_by(self, actor: Actor) -> list[int]:
         """The other columns whose shuffling changes its choices, most of all first."""
         points, rng = self.sample.points, np.random.default_rng(self.models.seed)
         others = np.setdiff1d(np.arange(points.shape[1]), self.columns)
         if not len(others):
             return []
-        states, donors = points[rng.integers(len(points), size=(2, PROBE_ROWS))]
-        usual = actor.choose(states.copy(), np.random.default_rng(0), True)
+        steps = PROBE_STEPS if getattr(actor, "has_memory", False) else 1
+        firsts = rng.integers(len(points), size=(2, 1, PROBE_ROWS // steps))
+        states, donors = points[(firsts + np.arange(steps)[:, None]) % len(points)]
+        live = np.arange(states.shape[1])
+
+        def choices(shuffled: np.ndarray) -> np.ndarray:
+            mixed, rng = states.copy(), np.random.default_rng(0)
+            mixed[..., shuffled] = donors[..., shuffled]
+            choose = started(actor, len(live))
+            return np.array([choose(each, live, rng) for each in mixed])
+
+        usual = choices(others[:0])
 
         def change(columns: np.ndarray) -> float:
-            mixed = states.copy()
-            mixed[:, columns] = donors[:, columns]
-            return float(np.abs(actor.choose(mixed, np.random.default_rng(0), True) - usual).sum())
+            return float(np.abs(choices(columns) - usual).sum())
 
         if not change(others):
             return []

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pe_cli.data.actions import ActionSet
+from pe_cli.data.policy import Actor, started
 from pe_cli.models.history.bases import Bases
 from pe_cli.models.history.batches import Batch, batches
 from pe_cli.models.history.findings import Findings
@@ -15,11 +16,9 @@ from pe_cli.models.history.recall import recalling
 from pe_cli.models.history.rollouts import Visit, visits
 from pe_cli.models.history.simulator import fit_members
 from pe_cli.models.history.steps import Encoder, Steps
+from pe_cli.models.luck import Luck
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
-
-if TYPE_CHECKING:
-    from pe_cli.models.simulator.rollouts import Actor
 
 # The simulator's expectation at a logged row is the mean of this many stratified draws.
 DRAWS = 6
@@ -62,17 +61,18 @@ class World:
         return Steps.of(sample, self.actions).only(self.columns, self.with_reward)
 
     def run(
-        self, actor: "Actor", sample: Sample, starts: np.ndarray, rng: np.random.Generator
+        self, actor: Actor, sample: Sample, starts: np.ndarray, rng: np.random.Generator
     ) -> Iterator[Visit]:
         """From these first rows of the sample. The columns that are not simulated replay the logged
         episode, so that the policy is always shown possible values."""
         actions, columns = self.actions, self.columns
         assert actions
+        choose, luck = started(actor, len(starts)), Luck(rng, len(starts))
 
         def act(step: int, live: np.ndarray, observations: np.ndarray) -> np.ndarray:
             shown = sample.points[np.minimum(starts[live] + step, sample.last_rows[starts[live]])]
             shown[:, columns] = observations[:, : len(columns)]
-            drawn = actions.draw(actor.choose(shown, rng, True), rng)
+            drawn = actions.draw(choose(shown, live, rng), luck.of(live))
             return drawn.argmax(axis=1)[:, None] if actions.count else drawn
 
         first = np.pad(sample.points[np.ix_(starts, columns)], [(0, 0), (0, int(self.with_reward))])

@@ -1,11 +1,16 @@
 """Running a policy in several learned simulators at once."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import count as count_up
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
+from pe_cli.data.policy import Actor, started
+from pe_cli.models.luck import Luck
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample, Taken
 from pe_cli.models.simulator.dynamics import NEIGHBOURS, Dynamics, dynamics_by_fold
@@ -34,8 +39,16 @@ FAINT = 0.1
 NOVELTY_EVERY = 4
 
 
-class Actor(Protocol):
-    def choose(self, states: np.ndarray, rng: np.random.Generator, once: bool) -> np.ndarray: ...
+class Move(NamedTuple):
+    """One step of all the rollouts that still run."""
+
+    step: int
+    rollouts: np.ndarray  # their numbers
+    states: np.ndarray
+    actions: np.ndarray  # as choices
+    rewards: np.ndarray
+    ended: np.ndarray
+    lasting: np.ndarray  # (2, rollouts): the chance of not having ended, before it and after
 
 
 @dataclass(frozen=True)
@@ -111,40 +124,47 @@ class Simulators:
         starts = rng.permutation(sample.starts)[:size]
         starts = np.tile(starts, max(1, round(size / len(starts))))
 
-        live = np.arange(count * len(starts))
-        states = np.tile(self.manifold.tamed(sample.points[starts]), (count, 1))
-        returns, late_rewards = np.zeros((2, len(live)))
-        # Each rollout's chance of not having ended, and of not having left what the logs show.
-        lasting, known = np.ones((2, len(live)))
-        unsupported = 0.0
-        for step in range(steps):
-            actions = self.taken.actions.draw(actor.choose(states, rng, True), rng)
+        returns, late_rewards = np.zeros((2, count * len(starts)))
+        # Each rollout's chance of not having left what the logs show.
+        known, unsupported = np.ones(len(returns)), 0.0
+        rest = min(float(question.span((horizon or math.inf) - steps)), 1e9)
+        moves = self.moves(actor, np.tile(sample.points[starts], (count, 1)), rng)
+        for step, live, states, actions, rewards, _, (before, after) in islice(moves, steps):
             if step % NOVELTY_EVERY == 0:
                 leaving = known[live] * self.support.novelty(states, actions)
-                unsupported += gamma**step * lasting[live] @ leaving / len(returns)
+                unsupported += gamma**step * before @ leaving / len(returns)
                 known[live] -= leaving
-            cuts = np.searchsorted(live, len(starts) * np.arange(1, count))
-            pieces = (
-                np.split(each, cuts)
-                for each in (states, actions, rng.random((len(live), NEIGHBOURS)))
-            )
-            is_final = bool(self.finals) and step + 1 == question.step_limit
+            returns[live] += gamma**step * before * rewards
+            late_rewards[live] += (rewards - late_rewards[live]) / max(1, step + 1 - 3 * steps // 4)
+            if step + 1 == steps:
+                returns[live] += gamma**steps * after * late_rewards[live] * rest
+        return Rollouts(starts, returns.reshape(count, -1), float(unsupported))
+
+    def moves(
+        self, actor: Actor, states: np.ndarray, rng: np.random.Generator, faint: float = FAINT
+    ) -> Iterator[Move]:
+        """Until all have ended. The simulators take equal runs of the `states`, in order. With a
+        `faint` of 1 a rollout simply ends or goes on."""
+        count, size = len(self.sample.folds), len(states)
+        live, lasting, states = np.arange(size), np.ones(size), self.manifold.tamed(states)
+        choose, luck = started(actor, size), Luck(rng, size)
+        for step in count_up():
+            actions = self.taken.actions.draw(choose(states, live, rng), luck.of(live))
+            cuts = np.searchsorted(live, size * np.arange(1, count) // count)
+            uniforms = luck.of(live).random((len(live), NEIGHBOURS + 1))
+            fractions = np.ascontiguousarray(uniforms[:, 1:])
+            pieces = (np.split(each, cuts) for each in (states, actions, fractions))
+            is_final = bool(self.finals) and step + 1 == self.question.step_limit
             jobs = zip(range(count), *pieces, [is_final] * count, strict=True)
             moved = thread_map(lambda job: self._step(*job), jobs)
-            states, rewards, ending = map(np.concatenate, zip(*moved, strict=True))
-            returns[live] += gamma**step * lasting[live] * rewards
-            late_rewards[live] += (rewards - late_rewards[live]) / max(1, step + 1 - 3 * steps // 4)
-            lasting[live] *= 1 - ending
-            faint = live[lasting[live] < FAINT]
-            lasting[faint] = FAINT * (FAINT * rng.random(len(faint)) < lasting[faint])
-            states, live = states[lasting[live] > 0], live[lasting[live] > 0]
+            after, rewards, ending = map(np.concatenate, zip(*moved, strict=True))
+            left = lasting * (1 - ending)
+            left = np.where(left < faint, faint * (faint * uniforms[:, 0] < left), left)
+            yield Move(step, live, states, actions, rewards, left == 0, np.array([lasting, left]))
+            live, lasting = live[left > 0], left[left > 0]
             if not len(live):
-                break
-            states = self.manifold.nearest(states, rng)
-        else:
-            rest = float(question.span((horizon or math.inf) - steps))
-            returns[live] += gamma**steps * lasting[live] * late_rewards[live] * min(rest, 1e9)
-        return Rollouts(starts, returns.reshape(count, -1), float(unsupported))
+                return
+            states = self.manifold.nearest(after[left > 0], luck.of(live))
 
     def _step(
         self,

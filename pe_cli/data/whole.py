@@ -1,0 +1,23 @@
+"""Chunks that end where an episode does."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pe_cli.data import combine
+from pe_cli.data.transitions import Transitions
+
+
+def whole_episodes(chunks: Iterable[Transitions], rows: int = 1) -> Iterator[Transitions]:
+    """Each has at least about so many rows, but for the last."""
+    waiting: list[Transitions] = []
+    for chunk in chunks:
+        ends = np.flatnonzero(chunk.ends)
+        if sum(each.n for each in waiting) + chunk.n < rows or not len(ends):
+            waiting.append(chunk)
+            continue
+        head, rest = np.split(np.arange(chunk.n), [ends[-1] + 1])
+        yield combine.join([*waiting, combine.take(chunk, head)])
+        waiting = [combine.take(chunk, rest)] if len(rest) else []
+    if waiting:
+        yield combine.join(waiting)
