@@ -55,7 +55,10 @@ def draw_task(
     """The family and the seed fix the world, whatever the number of rows."""
     if FAMILIES[family].is_held_out and not held_out:
         raise ValueError(f"{family} is held out of tuning. For a final score, pass held_out=True.")
-    world, rng = draw_world(family, seed)
+    return task_in(*draw_world(family, seed), rows, cache)
+
+
+def task_in(world: World, rng: Rng, rows: int, cache: Path | str = CACHE) -> Task:
     shown_count = world.first_shown(1, rng).shape[1]
     width = shown_count + world.irrelevant_columns
     relevant = np.sort(rng.choice(width, shown_count, replace=False))

@@ -26,12 +26,11 @@ def logged_returns(world, logs):
     return np.bincount(episodes, world.gamma**steps * logs["rewards"] / tails)
 
 
-def test_a_third_of_the_families_are_held_out_from_every_kind():
+def test_families_are_held_out_from_every_kind():
     held_out = [family for family in FAMILIES.values() if family.is_held_out]
-    assert 3 * len(held_out) == len(FAMILIES)
     assert {family.kind for family in held_out} == set(Kind)
     with pytest.raises(ValueError, match="held out"):
-        draw_task("dosing")
+        draw_task("crane")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -135,7 +134,7 @@ def test_a_changed_world_gets_a_new_truth(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("family", ["ward", "tutoring"])
 def test_propensities_answer_where_the_logger_saw_more(family, tmp_path):
-    task = draw_task(family, rows=10_000, cache=tmp_path, held_out=True)
+    task = draw_task(family, rows=10_000, cache=tmp_path)
     logs, returns = task.logs, logged_returns(task.world, task.logs)
     for name, policy in task.policies.items():
         taken = policy(logs["observations"])[np.arange(len(logs["actions"])), logs["actions"]]

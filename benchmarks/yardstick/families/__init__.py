@@ -2,11 +2,16 @@
 
 from benchmarks.yardstick.families.battery import Battery
 from benchmarks.yardstick.families.bearings import Bearings
+from benchmarks.yardstick.families.bidding import Bidding
+from benchmarks.yardstick.families.browsing import Browsing
 from benchmarks.yardstick.families.campaign import Campaign
+from benchmarks.yardstick.families.climbing import Climbing
 from benchmarks.yardstick.families.clinic import Clinic
 from benchmarks.yardstick.families.coupons import Coupons
+from benchmarks.yardstick.families.crane import Crane
 from benchmarks.yardstick.families.credit import Credit
 from benchmarks.yardstick.families.dosing import Dosing
+from benchmarks.yardstick.families.fishery import Fishery
 from benchmarks.yardstick.families.heating import Heating
 from benchmarks.yardstick.families.inventory import Inventory
 from benchmarks.yardstick.families.onboarding import Onboarding
@@ -14,6 +19,7 @@ from benchmarks.yardstick.families.pipeline import Pipeline
 from benchmarks.yardstick.families.pricing import Pricing
 from benchmarks.yardstick.families.recommending import Recommending
 from benchmarks.yardstick.families.retention import Retention
+from benchmarks.yardstick.families.staffing import Staffing
 from benchmarks.yardstick.families.tank import Tank
 from benchmarks.yardstick.families.therapy import Therapy
 from benchmarks.yardstick.families.tutoring import Tutoring
@@ -23,8 +29,9 @@ from benchmarks.yardstick.world import World
 FAMILIES: dict[str, type[World]] = {
     family.__name__.lower(): family
     for family in (
-        *(Heating, Retention, Inventory, Ward, Tank, Tutoring, Dosing, Bearings),
+        *(Heating, Retention, Inventory, Ward, Tank, Tutoring, Dosing, Bearings, Climbing),
         *(Campaign, Clinic, Pricing, Pipeline, Battery, Onboarding),
         *(Coupons, Recommending, Credit, Therapy),
+        *(Browsing, Crane, Fishery, Staffing, Bidding),
     )
 }

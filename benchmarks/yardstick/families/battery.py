@@ -15,7 +15,7 @@ from benchmarks.yardstick.world import (
 
 
 class Battery(World):
-    kind, is_held_out = Kind.NOISY, True
+    kind = Kind.NOISY
     gamma, steps, is_endless = 0.95, 120, True
 
     def __init__(self, rng: Rng) -> None:

@@ -17,7 +17,7 @@ from benchmarks.yardstick.world import (
 
 
 class Bearings(World):
-    kind, is_held_out = Kind.HIDDEN, True
+    kind = Kind.HIDDEN
     action_count, gamma, steps, is_endless = 3, 0.95, 100, True
     SLOW, FAST, SERVICE = range(3)
 

@@ -17,7 +17,7 @@ from benchmarks.yardstick.world import (
 class Dosing(World):
     """It shows a noisy reading and the meal to come. Very low sugar is rare, and costly."""
 
-    kind, is_held_out = Kind.HIDDEN, True
+    kind = Kind.HIDDEN
 
     def __init__(self, rng: Rng) -> None:
         self.steps, self.absorption = int(rng.integers(30, 51)), rng.uniform(0.3, 0.5)

@@ -20,7 +20,7 @@ from benchmarks.yardstick.world import (
 class Onboarding(World):
     """It shows the segment, features tried, engagement and day. Each segment likes one nudge."""
 
-    kind, is_held_out = Kind.NOISY, True
+    kind = Kind.NOISY
     action_count = 5  # the first is no nudge
 
     def __init__(self, rng: Rng) -> None:

@@ -19,7 +19,7 @@ from benchmarks.yardstick.world import (
 class Therapy(World):
     """It shows age, severity, a marker, other illnesses and the hospital."""
 
-    kind, is_held_out = Kind.ONE_STEP, True
+    kind = Kind.ONE_STEP
     action_count, steps = 2, 1
 
     def __init__(self, rng: Rng) -> None:

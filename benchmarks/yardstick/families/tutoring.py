@@ -19,7 +19,7 @@ from benchmarks.yardstick.world import (
 class Tutoring(World):
     """It shows the last score out of 5, and the lesson. The tutor's probabilities are logged."""
 
-    kind, is_held_out = Kind.HIDDEN, True
+    kind = Kind.HIDDEN
     action_count, logs_propensities = 3, True
     DIFFICULTIES = np.array([-1.0, 0.5, 2.0])
 
