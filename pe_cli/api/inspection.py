@@ -35,13 +35,21 @@ def inspect(data: Any, settings: RunSettings) -> tuple[DataReport, list[str]]:
     elif described.features:
         described = replace(described, features=replace(described.features, example=True))
     if settings.gamma is not None or stored.header.gammas:
-        described = replace(described, gamma=stored.discount(settings.gamma))
+        described = replace(
+            described, gamma=stored.discount(settings.gamma, bool(settings.horizon))
+        )
     return described, warnings
 
 
 def _read(
     data: Any, settings: RunSettings, with_actions: bool
 ) -> tuple[Episodes, FeatureMap | None]:
-    dataset = Dataset.of(data, settings, Needs(settings.needs_observations, with_actions))
+    needs = Needs(
+        settings.needs_observations,
+        with_actions,
+        horizon=settings.horizon,
+        action_type=settings.action_type,
+    )
+    dataset = Dataset.of(data, settings, needs)
     header, feature_map = dataset.header()
     return dataset.read(header), feature_map

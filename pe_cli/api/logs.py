@@ -51,7 +51,12 @@ class Logs:
         extras = {name: key for source in sources for name, key in source.columns.items()}
         with_actions |= bool(sources)
         needs = Needs(
-            settings.needs_observations, with_actions, has_policy=with_actions, extras=extras
+            settings.needs_observations,
+            with_actions,
+            has_policy=with_actions,
+            extras=extras,
+            horizon=settings.horizon,
+            action_type=settings.action_type,
         )
         dataset = Dataset.of(data, settings, needs, absolute=bool(settings.scheduler))
         if any(key.file for key in extras.values()) and len(dataset.sources) > 1:
@@ -95,8 +100,14 @@ def _require_action_type(episodes: Episodes) -> None:
     assert space
     if space.are_ids and not actions.count:
         raise InputError(
-            f"Discrete actions are one label or whole number a row, with at most {MOST_ACTION_IDS} "
+            f"Discrete actions are labels or whole numbers, with at most {MOST_ACTION_IDS} "
             f"kinds, unlike those of {episodes.name}. Drop `action_type`."
+        )
+    observations = episodes.header.observations
+    if observations and observations.available and not actions.count:
+        raise InputError(
+            f"The actions of {episodes.name} are amounts, so none can be marked as available. Make "
+            "those columns part of the observation with `obs_keys`, in place of the `key`."
         )
     if space.are_ids is False and space.vocabulary:
         raise InputError(f"The actions of {episodes.name} are words. Drop `action_type`.")

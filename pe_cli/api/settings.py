@@ -64,7 +64,10 @@ class RunSettings(SolverSettings, ModelSettings, PolicySettings, ReadOptions):
     @property
     def keys_to_remember(self) -> dict[str, str]:
         """The paths that new states are looked for at, by role."""
-        keys, roles = self.named_keys().items(), (*STATE_ROLES, "rewards", "episode", "step")
+        keys, roles = (
+            self.named_keys().items(),
+            (*STATE_ROLES, "rewards", "episode", "step", "available"),
+        )
         return {role: key.path for role, key in keys if role in roles and not key.file}
 
     def plain(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pe_cli.api.settings import RunSettings
-from pe_cli.commands.common import data_options, json_option, setting_option
+from pe_cli.commands.common import action_type_option, data_options, json_option, setting_option
 from pe_cli.store.json_files import strict_json
 from pe_cli.system.wording import as_flags
 
@@ -13,6 +13,8 @@ from pe_cli.system.wording import as_flags
 @click.command()
 @click.argument("data", nargs=-1, required=True, metavar="FILE...")
 @setting_option("gamma", "A discount to check against the data.  [default: the file's]")
+@setting_option("horizon", "The steps that a run would sum.")
+@action_type_option
 @data_options
 @json_option
 def inspect(data: tuple[str, ...], as_json: bool, **flags: Any) -> None:

@@ -56,6 +56,11 @@ class ActionSet:
     def width(self) -> int:
         return len(self.low)
 
+    @property
+    def names(self) -> list[str]:
+        """Of the discrete actions, as text."""
+        return list(map(str, self.shown(np.arange(self.count)).tolist())) if self.count else []
+
     def numbers(self, actions: np.ndarray) -> np.ndarray:
         """Each discrete action's place among `values`, or `count` if it has none."""
         values = np.append(self.values if self.values is not None else [], np.inf)

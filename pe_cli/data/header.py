@@ -37,6 +37,7 @@ class Header:
     notes: tuple[str, ...] = ()  # the evidence for what the rows alone have settled
     doubts: tuple[str, ...] = ()  # signs that suggest another reading
     missing: dict[str, int] = field(default_factory=dict)  # cells, by the observation's column
+    at_horizon: int = 0  # episodes that were cut at the horizon. Their last rows are terminal
     metrics: tuple[str, ...] = ()  # the columns' names
     counted_once: tuple[str, ...] = ()  # the metrics that are an episode's outcome, not a step's
     # A segment's column holds the numbers of its labels if it has any, and NaN where it is missing.

@@ -1,13 +1,14 @@
 """The names, kinds and labels of observations and actions."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from pe_cli.data.availability import Availability, flag_values
 from pe_cli.data.gaps import Gaps
 from pe_cli.system.errors import InputError, listed
 
@@ -15,6 +16,8 @@ from pe_cli.system.errors import InputError, listed
 MISSING_LABEL = ""
 # What None, NaN and pandas' NA become as text.
 MISSING_TEXTS = ("None", "nan", "<NA>")
+# An action's word or whole number in each of its columns.
+Combination: TypeAlias = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,25 @@ class Space:
     file_order: tuple[str, ...] | None = None
     are_ids: bool | None = None  # whether whole-number actions are discrete, if the user said
     gaps: Gaps = field(default_factory=Gaps)
+    available: Availability | None = None  # of observations
+    # Of one action that stands for several columns: those, and the cells of each of its labels.
+    columns: "Space | None" = None
+    combinations: tuple[Combination, ...] = ()
+
+    def allowed(self, rows: np.ndarray, actions: Sequence[str]) -> np.ndarray:
+        """For each row of observations, which of these actions are possible there. A simulated
+        row's flags need not be exactly 0 or 1, and if it allows nothing, its highest counts."""
+        if not (available := self.available) or not available.actions:
+            return np.ones((len(rows), len(actions)), bool)
+        flags = np.column_stack(
+            [flag_values(rows[:, at], self.dimensions[at].labels) for at in available.columns]
+        )
+        if available.is_flag:
+            return (flags > 0.5) | (np.array(actions) == available.actions[0])
+        places = {action: place for place, action in enumerate(available.actions)}
+        flags = np.nan_to_num(flags)[:, [places.get(each, 0) for each in actions]]
+        flags = np.where([each in places for each in actions], flags, -np.inf)
+        return (flags > 0.5) | (np.arange(len(actions)) == flags.argmax(axis=1)[:, None])
 
     def with_gaps(self, gaps: Gaps, worded: Iterable[int]) -> Self:
         """`worded` are the columns of words that have gaps too."""
@@ -101,10 +123,13 @@ class Space:
         return parts
 
     def joined(self, parts: dict[str, np.ndarray]) -> Any:
-        """The parts as they were logged: one array, a dictionary or a tuple."""
+        """The parts as they were logged: one array, a dictionary or a tuple. Those that were
+        appended only to say which actions are available are left out."""
+        appended = self.available.appended if self.available else ()
+        parts = {name: values for name, values in parts.items() if name not in appended}
         if not self.is_nested and len(parts) == 1:
             return next(iter(parts.values()))
-        if not self.is_nested and not self.vocabulary:
+        if not self.is_nested and not any(map(self.labels_of, parts)):
             return np.column_stack([each.reshape(len(each), -1) for each in parts.values()])
         nested: dict[str, Any] = {}
         for name, values in parts.items():
@@ -308,5 +333,12 @@ def _space_from(record: dict[str, Any]) -> Space:
             Dimension(**each | {"labels": tuple(each["labels"])}) for each in record["dimensions"]
         ],
         file_order=space.file_order and tuple(space.file_order),
-        gaps=Gaps(**{name: tuple(each) for name, each in record.get("gaps", {}).items()}),
+        gaps=Gaps(**_with_tuples(record.get("gaps", {}))),
+        available=space.available and Availability(**_with_tuples(record["available"])),
+        columns=space.columns and _space_from(record["columns"]),
+        combinations=tuple(map(tuple, space.combinations)),
     )
+
+
+def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) for name, each in record.items()}

@@ -11,6 +11,7 @@ from pe_cli.data.actions import ActionSet
 from pe_cli.data.schema import Space, matching
 from pe_cli.policies.frames import Columns, NotANumber, columns_of, number, numbers
 from pe_cli.policies.headings import INDEX, STATE_NAMES, TOLERANCE, Headings
+from pe_cli.policies.joint_answers import as_joint
 from pe_cli.system.errors import InputError, listed
 
 Action = str | float
@@ -45,7 +46,7 @@ class Answers:
         """`where` names a row, for a message."""
         if answer is None or isinstance(answer, tuple | str):
             raise self.misshapen(type(answer).__name__, rows)
-        given = columns_of(answer, self.who)[0]
+        given = as_joint(columns_of(answer, self.who)[0], self.space, self.who)
         try:
             if isinstance(given, dict):
                 return self._from_columns(given, rows)

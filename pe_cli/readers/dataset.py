@@ -25,12 +25,13 @@ from pe_cli.readers.containers.arrays import is_frame
 from pe_cli.readers.containers.files import data_file, find_files
 from pe_cli.readers.containers.nodes import natural
 from pe_cli.readers.containers.spool import Spool
+from pe_cli.readers.episodes import census
 from pe_cli.readers.episodes.checks import files, propensities
 from pe_cli.readers.episodes.findings import Resolution
 from pe_cli.readers.episodes.missing import lower_median
 from pe_cli.readers.formats.roles import Needs
 from pe_cli.readers.options import ReadOptions
-from pe_cli.readers.source import Source
+from pe_cli.readers.source import Described, Source
 from pe_cli.system.errors import InputError, listed
 from pe_cli.system.machine import require_memory
 
@@ -96,6 +97,13 @@ class Dataset:
         mapper = mapper or map
         notes = self._join_shared_episodes(mapper)
         described = list(mapper(methodcaller("describe"), self.sources))
+        found, horizon = list(filter(None, described)), self.sources[0].needs.horizon
+        if any(each.header.at_horizon for each in found) and any(
+            each.longest_episode > (horizon or 0) for each in found
+        ):  # each file has decided as if it were alone
+            for source in self.sources:
+                source.forget_horizon()
+            described = list(mapper(methodcaller("describe"), self.sources))
         if not (found := list(filter(None, described))):
             raise InputError(
                 f"{self.name} is empty: it has no rows. Store at least one transition."
@@ -129,6 +137,7 @@ class Dataset:
                 :12
             ],
             doubts=tuple(dict.fromkeys(doubt for header in headers for doubt in header.doubts))[:5],
+            at_horizon=sum(header.at_horizon for header in headers),
             counted_once=tuple(
                 name for name in first.metrics if all(name in each.counted_once for each in headers)
             ),
@@ -139,22 +148,39 @@ class Dataset:
             source.vocabulary |= {
                 segment_key(each.name): each.labels for each in common.segments if each.labels
             }
-        if missing := sum((each.missing for each in found), Counter[int]()):
-            common = self._with_gaps(common, missing, mapper)
         for space in filter(None, (common.observations, common.actions)):
             for source in self.sources:
                 source.vocabulary |= space.vocabulary
             common = replace(common, doubts=(*common.doubts, *_lookalikes(space)))
-        return common, found[0].feature_map
+        return self._with_census(common, found), found[0].feature_map
 
     def read(self, header: Header, mapper: PartMapper | None = None) -> Episodes:
-        """Check every row."""
+        """Check every row. Missing observations add to the header. They are only looked for once a
+        row has failed, which spares whole data a pass."""
         parts = [Part(source.chunks) for source in self.sources]
-        episodes = Episodes.read(
-            self.name, header, parts, self.sources[0].options.chunk_rows, mapper
-        )
+        chunk_rows = self.sources[0].options.chunk_rows
+        try:
+            episodes = Episodes.read(self.name, header, parts, chunk_rows, mapper)
+        except InputError:
+            counts = (mapper or map)(methodcaller("missing_cells"), self.sources)
+            if not (missing := sum(counts, Counter[int]())):
+                raise
+            header = self._with_gaps(header, missing, mapper or map)
+            episodes = Episodes.read(self.name, header, parts, chunk_rows, mapper)
         _require_usable(episodes)
         return episodes
+
+    def _with_census(self, header: Header, found: list[Described]) -> Header:
+        if not header.actions:
+            return header
+        taken = census.merged([each.census for each in found])
+        actions = census.as_one_action(header.actions, taken, self.sources[0].needs.action_type)
+        for source in self.sources:
+            source.joint = actions if actions.columns else None
+        observations = header.observations and census.with_available_actions(
+            header.observations, actions, taken
+        )
+        return replace(header, observations=observations, actions=actions)
 
     def _with_gaps(self, header: Header, missing: Counter[int], mapper: PartMapper) -> Header:
         """A column of words gets a label for its gaps, and one of numbers a flag."""
@@ -165,12 +191,13 @@ class Dataset:
         gaps = Gaps(
             tuple(numeric), tuple(np.nan_to_num(list(map(lower_median, by_file.T))).tolist())
         )
+        observations = space.with_gaps(gaps, missing.keys() - {*numeric})
         for source in self.sources:
-            source.gaps = gaps
+            source.gaps, source.vocabulary = gaps, source.vocabulary | observations.vocabulary
         return replace(
             header,
             width=header.width + len(gaps),
-            observations=space.with_gaps(gaps, missing.keys() - {*numeric}),
+            observations=observations,
             missing={space.names[column]: count for column, count in sorted(missing.items())},
         )
 

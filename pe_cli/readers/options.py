@@ -28,6 +28,7 @@ ROW_ROLES = (
     *SIGN_ROLES,
     *RATIO_ROLES,
     *ANNOTATION_ROLES,
+    "available",
 )
 FILE_ROLES = (
     *(f"reference/{role}" for role in (*STATE_ROLES, "values")),

@@ -11,9 +11,11 @@ import numpy as np
 
 from pe_cli.data.gaps import Gaps
 from pe_cli.data.header import Header
+from pe_cli.data.joint import joint_numbers
 from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import rows_per_chunk
 from pe_cli.data.row_sets import among, union
+from pe_cli.data.schema import Space
 from pe_cli.data.transitions import Transitions
 from pe_cli.features.base import FeatureMap
 from pe_cli.readers.columns.dense import SideBySide
@@ -25,6 +27,7 @@ from pe_cli.readers.containers.files import is_table, open_container
 from pe_cli.readers.containers.nodes import Group
 from pe_cli.readers.containers.spool import Parsing, Spool
 from pe_cli.readers.episodes import missing, outcomes
+from pe_cli.readers.episodes.census import Census, census
 from pe_cli.readers.episodes.checks import files, propensities
 from pe_cli.readers.episodes.interpretation import Interpretation, interpret
 from pe_cli.readers.episodes.link import linked_chunks
@@ -47,7 +50,8 @@ class Described(NamedTuple):
     header: Header
     feature_map: FeatureMap | None  # that made the file's features, if it stores one
     propensities: propensities.Tally | None
-    missing: Counter[int]  # cells, by the observation's column
+    census: Census | None
+    longest_episode: int
 
 
 class States(NamedTuple):
@@ -87,6 +91,7 @@ class Source:
         self.vocabulary: Vocabulary = {}
         self.gaps = Gaps()
         self.counted_once: tuple[str, ...] = ()  # the metrics that all sources give once an episode
+        self.joint: Space | None = None  # the one action that its columns of actions make
         self.later: list[Source] = []  # those into which its episodes run on
         self._kept = Kept()
 
@@ -127,6 +132,7 @@ class Source:
                 facts.stored_number(request, "gamma"),
                 *(each._gamma() for each in self.later),
             }
+            available = [layout.found[layout.role, part].name for part in layout.available]
             header = Header(
                 layout.name,
                 layout.role,
@@ -141,19 +147,36 @@ class Source:
                 {
                     role: [node.name for (own, _), node in layout.found.items() if own == role]
                     for role in roles
-                },
+                }
+                | ({"available": available} if available else {}),
                 {reason: rows for reason, rows in timeline.dropped.items() if rows},
                 1 + len(self.later),
                 (resolution.convention,),
                 resolution.notes,
                 resolution.doubts,
+                at_horizon=timeline.at_horizon,
                 metrics=tuple(log.annotations.metrics),
                 counted_once=outcomes.metrics_given_once(log, timeline),
                 segments=tuple(each.dimension for each in log.annotations.segments),
             )
             tally = propensities.tally(log, timeline, resolution.convention)
             feature_map = _feature_map(request) if layout.has_features else None
-            return Described(header, feature_map, tally, missing.missing_cells(log, timeline))
+            return Described(
+                header,
+                feature_map,
+                tally,
+                census(log, timeline, resolution.convention) if self.needs.actions else None,
+                int(timeline.lengths.max(initial=0)),
+            )
+
+    def forget_horizon(self) -> None:
+        self.needs, self._kept = replace(self.needs, horizon=None), Kept()
+
+    def missing_cells(self) -> Counter[int]:
+        """By the observation's column."""
+        with self._layout() as stored:
+            log, understood = self._understood(stored)
+            return missing.missing_cells(log, understood.timeline)
 
     def medians(self, columns: list[int]) -> np.ndarray:
         """Of some columns of the observation."""
@@ -173,6 +196,8 @@ class Source:
             for name in self.counted_once:
                 metrics[name] = outcomes.OnceEach(metrics[name], timeline, delay)
             chunks = linked_chunks(log, convention, timeline, most_rows, counts, self.needs.actions)
+            if self.joint:
+                chunks = (self._with_joint_actions(chunk) for chunk in chunks)
             # Another source may use the spool meanwhile, and small chunks are not worth a thread.
             is_apart = log.layout.needs_open_file and LEAST_ROWS_AHEAD <= most_rows < log.rows
             yield from read_ahead(chunks) if is_apart else chunks
@@ -204,6 +229,10 @@ class Source:
                     if array.shape == (log.rows,)
                 }
                 yield States(log, states, actions, is_blank[is_step], identifiers)
+
+    def _with_joint_actions(self, chunk: Transitions) -> Transitions:
+        assert self.joint
+        return replace(chunk, actions=joint_numbers(self.joint, np.asarray(chunk.actions)))
 
     def _allow_gaps(self, log: Log) -> None:
         """States of another kind are left for the caller to refuse."""
@@ -281,7 +310,9 @@ class Source:
     def _understood(self, stored: Layout) -> tuple[Log, Interpretation]:
         kept = self._kept
         if not kept.interpretation:
-            kept.interpretation = interpret(stored, self.options, self.spool, self._log)
+            kept.interpretation = interpret(
+                stored, self.options, self.needs.horizon, self.spool, self._log
+            )
             if not kept.interpretation.layout.needs_open_file:  # as after moving its rows
                 kept.layout = kept.interpretation.layout
         layout = kept.layout or stored

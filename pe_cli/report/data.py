@@ -58,6 +58,11 @@ def _annotations(data: DataReport) -> Iterator[str]:
         yield f"{named['cluster']} puts the episodes in {data.clusters} clusters"
     if data.censored is not None:
         yield f"{named['censored']} marks {data.censored} episodes as lost before their outcome"
+    if len(data.available) > 1:
+        pairs = (f"{action} by '{name}'" for name, action in data.available.items())
+        yield f"actions are marked as available: {listed(pairs, 6)}"
+    for name, action in data.available.items() if len(data.available) == 1 else ():
+        yield f"where '{name}' is 0, every policy takes the action {action}"
     for name, metric in data.metrics.items():
         counted = "once an episode" if metric.is_counted_once else "at every step"
         yield f"'{name}' is a metric, counted {counted}"
@@ -79,7 +84,8 @@ def _origin(features: FeatureReport) -> str:
 def _actions(data: DataReport) -> str | None:
     actions, chances, text = data.actions, data.behavior_probs, None
     if actions and actions.labels:
-        text = listed(actions.labels)
+        are_joint = len(data.columns.get("actions", ())) > 1 or ", " in actions.labels[0]
+        text = listed(f"({each})" if are_joint else each for each in actions.labels)
     elif actions:
         kind = "whole numbers" if actions.discrete else "numbers"
         text = f"{actions.width} a row, {kind} from {actions.min:.4g} to {actions.max:.4g}"

@@ -100,6 +100,8 @@ class DataReport:
     weights: RatioRange | None = None  # of the episodes
     clusters: int | None = None
     censored: int | None = None  # episodes, which count as terminated too
+    # The action that each column allows. A lone column's 0 forces its action.
+    available: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, MetricRange] = field(default_factory=dict)
     segments: dict[str, SegmentColumn] = field(default_factory=dict)
     d: int | None = None
@@ -118,14 +120,16 @@ def describe_data(
     bounds = (map(float, each) for each in (survey.columns.low, survey.columns.high))
     ranges = zip(names, *bounds, strict=False)
     with_chances = counts["rows_with_behavior"]
+    at_horizon = min(header.at_horizon, counts["terminated"])
+    available = header.observations.available if header.observations else None
     tally = AnnotationTally.of(stored)
     return DataReport(
         layout=header.layout,
         files=header.files,
         n=stored.n,
         episodes=counts["episodes"],
-        terminated=counts["terminated"],
-        truncated=survey.truncated,
+        terminated=counts["terminated"] - at_horizon,
+        truncated=survey.truncated + at_horizon,
         starts=counts["starts"],
         dropped=sum(header.dropped.values()),
         dropped_by_reason=header.dropped,
@@ -143,6 +147,12 @@ def describe_data(
         weights=_weight_range(tally.weights, stored.count) if "weights" in header.columns else None,
         clusters=len(tally.clusters) or None,
         censored=tally.lost if "censored" in header.columns else None,
+        available={
+            names[column]: action
+            for column, action in zip(available.columns, available.actions, strict=False)
+        }
+        if available
+        else {},
         metrics={
             name: MetricRange(
                 **vars(Range.of(spread, stored.n)), is_counted_once=name in header.counted_once

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pe_cli.data.matrices import LARGEST_NUMBER
+from pe_cli.readers.columns.available import Available
 from pe_cli.readers.columns.dense import Matrix, SideBySide, Vector
 from pe_cli.system.errors import InputError
 
@@ -87,8 +88,11 @@ class Chances:
 class TreatmentChances(Chances):
     """The chance of the second of two actions, whichever was taken."""
 
-    def __init__(self, column: SideBySide, actions: SideBySide | None) -> None:
+    def __init__(
+        self, column: SideBySide, actions: SideBySide | None, available: Available | None
+    ) -> None:
         super().__init__(column, False, actions)
+        self.available = available
         if not actions or column.width + actions.width > 2:
             raise InputError(f"{self.label} needs one number a row, and one column of actions.")
         (self.taken,) = actions.parts.values()
@@ -112,6 +116,8 @@ class TreatmentChances(Chances):
     def _foretold(self, values: np.ndarray, taken: np.ndarray) -> float:
         chances = np.clip(self.first.stored(0, self.rows)[:, 0], 1e-6, 1 - 1e-6)
         odds = np.log(chances / (1 - chances))
+        if self.available:
+            odds[self.available.forces(0, self.rows, np.zeros(self.rows, bool))] = 0
         evidence = np.nansum(np.where(taken == values[1], odds, -odds))
         if abs(evidence) < DECISIVE and np.nansum(np.abs(odds)):
             raise InputError(

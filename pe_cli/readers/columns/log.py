@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pe_cli.data.schema import Space, matching
+from pe_cli.data.availability import Availability
+from pe_cli.data.schema import Space, folded, matching
 from pe_cli.readers.columns.annotations import Annotations
+from pe_cli.readers.columns.available import Available
 from pe_cli.readers.columns.chances import Chances, Quotient, Ratios, TreatmentChances
 from pe_cli.readers.columns.dense import Matrix, Rewards, SideBySide, States, require_rows
 from pe_cli.readers.columns.spaces import space_of
@@ -94,6 +96,9 @@ class Log:
             )
         self.next_states = self._next_states()
         self._number_labels(role, self.states, self.next_states)
+        self.available = None
+        if layout.available and isinstance(self.states, SideBySide):
+            self.available = Available(self.states, layout.available)
         self.actions = self._parts("actions")
         self._number_labels("actions", self.actions)
         self.extras = self._extras()
@@ -119,8 +124,15 @@ class Log:
         space = space_of(role, column, layout.spaces.get(role), self.vocabulary)
         # A part that is a column of its own has that column's whole name.
         parts = parts_of(layout.found, role).items()
-        is_nested = any(part and (layout.is_grouped or part != node.name) for part, node in parts)
+        own = [(part, node) for part, node in parts if part not in layout.appended]
+        is_nested = any(part and (layout.is_grouped or part != node.name) for part, node in own)
+        if self.available and role == "observations":
+            space = replace(space, available=Availability(self.available.columns, layout.appended))
         return replace(space, is_nested=is_nested, file_order=layout.file_orders.get(role))
+
+    def forces(self, start: int, stop: int, needed: np.ndarray) -> np.ndarray:
+        """For each row, whether only one action was possible, whatever chance was logged for it."""
+        return self.available.forces(start, stop, needed) if self.available else needed & False
 
     def _next_states(self) -> States | None:
         states, role = self.states, self.layout.role
@@ -151,12 +163,15 @@ class Log:
         for name, column in extras.parts.items():
             if name.startswith(POLICY_COLUMN):
                 own = words if name.startswith(ACTION_COLUMN) else ()
+                if others:  # as new_statin holds a policy's words for the action statin
+                    named = (part for part in (action, *others) if folded(part) in folded(name))
+                    own = self.vocabulary.get(max(named, key=len, default=""), ())
                 extras.parts[name] = PolicyColumn(column, own, self.layout.finals)
         return SideBySide(extras.parts)
 
     def _chances(self, policy: str) -> Chances | None:
         if policy == "behavior" and (column := self._parts("treatment_probs")):
-            return TreatmentChances(column, self.actions)
+            return TreatmentChances(column, self.actions, self.available)
         for role in (f"{policy}_probs", f"{policy}_log_probs"):
             if column := self._parts(role):
                 return Chances(column, "_log_" in role, self.actions)

@@ -23,6 +23,7 @@ class Draft:
     marks: Marks
     timeline: Timeline
     streams: np.ndarray  # the rows that begin another environment's
+    horizon: int | None = None
 
     @property
     def states_its_rows(self) -> bool:

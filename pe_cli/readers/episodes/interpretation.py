@@ -50,8 +50,12 @@ FINDING_EPISODES: tuple[Stage, ...] = (
     ((resets.run_on, resets.inside_episodes), segmentation.end_at_first_flags),
     ((resets.autoreset,), segmentation.drop_fake_steps),
     ((), segmentation.cut_at_time_limit),
-    ((endings.unknown_ends, endings.limits_as_terminals), segmentation.settle_ends),
+    (
+        (endings.cuts_at_horizon, endings.unknown_ends, endings.limits_as_terminals),
+        segmentation.settle_ends,
+    ),
     ((), segmentation.mark_losses),
+    ((), segmentation.end_at_horizon),
     ((endings.no_ends, rewards.copied_outcome), segmentation.drop_steps_with_no_next_state),
 )
 ROW_BY_ROW: tuple[Stage, ...] = (
@@ -74,13 +78,17 @@ class Interpretation:
 
 
 def interpret(
-    layout: Layout, options: ReadOptions, spool: Spool, log_of: Callable[[Layout], Log]
+    layout: Layout,
+    options: ReadOptions,
+    horizon: int | None,
+    spool: Spool,
+    log_of: Callable[[Layout], Log],
 ) -> Interpretation:
     """The log's episodes, or else an error that names what is unclear and what settles it."""
     keyed = frozenset(options.named_keys())
     stated = Resolution(options.convention(layout.convention))
     stores_episodes = layout.batch or layout.breaks is not None or layout.arrays(*LAST_ROW_ROLES)
-    if options.one_step and not stores_episodes:
+    if stated.convention.one_step and not stores_episodes:
         return _row_by_row(layout, stated, keyed, log_of)
     # The columns must agree in length before any is used to order the rest.
     log = None if layout.batch else log_of(layout)
@@ -91,7 +99,7 @@ def interpret(
         layout = arrangement.unwound(layout, resolution.convention, spool)
         draft = _draft(log_of(layout), Keys(layout), keyed, resolution)
         draft, resolution = _run(FINDING_STEPS, draft, resolution)
-    draft, resolution = _run(FINDING_EPISODES, draft, resolution)
+    draft, resolution = _run(FINDING_EPISODES, replace(draft, horizon=horizon), resolution)
     _require_readable_flags(draft)
     if options.one_step and (longest := draft.timeline.lengths.max(initial=0)) > 1:
         raise InputError(

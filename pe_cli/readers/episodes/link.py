@@ -132,6 +132,10 @@ def _link(
         rewards += seen(log.outcomes, start, stop, terminals) * terminals[select]
     metrics = [seen(column, *earned) for column in log.annotations.metrics.values()]
     annotations = _of_episodes(log.annotations, start, own, ends, before if continues else None)
+    behavior = None
+    if log.behavior and with_actions:
+        had_choice = (own & ~log.forces(start, stop, own))[: len(steps[2])]
+        behavior = np.where(had_choice, log.behavior.logs(*steps[:2], had_choice), 0)[select]
     return Transitions(
         stack([states[select], next_states[np.flatnonzero(apart) + shift]]),
         number_successors(terminals[select], apart[select]),
@@ -141,7 +145,7 @@ def _link(
         log.ratios.read(*steps)[select] if log.ratios else None,
         midway,
         log.actions.read(*steps)[select] if log.actions and with_actions else None,
-        log.behavior.logs(*steps)[select] if log.behavior and with_actions else None,
+        behavior,
         log.extras.read(*rows_of(False))[select] if log.extras else None,
         censored=None if is_lost is None else is_lost[select],
         metrics=np.column_stack(metrics) if metrics else None,

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from pe_cli.data.availability import FLAG_WORDS
 from pe_cli.data.row_sets import union
 from pe_cli.readers.columns.dense import Vector, require_rows
 from pe_cli.readers.columns.log import Log
@@ -23,8 +24,7 @@ STEP_TYPE_WORDS = {
     "middle": MIDDLE_STEP,
     "last": LAST_STEP,
 }
-FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
-FLAG_WORDS |= {"censored": 1, "uncensored": 0}
+WORDS = {"step_type": STEP_TYPE_WORDS, "censored": FLAG_WORDS | {"censored": 1, "uncensored": 0}}
 # A column called discount that is ever below this, but not zero, holds prices.
 LEAST_DISCOUNT = 0.5
 
@@ -127,7 +127,7 @@ def _mark(log: Log, array: Array, role: str, value: int, is_keyed: bool) -> Mark
     """None for a column that only shares the role's name."""
     column = Vector(array, takes_text=True)
     require_rows(column, (log.rows,), log.leader)
-    words = STEP_TYPE_WORDS if role == "step_type" else FLAG_WORDS
+    words = WORDS.get(role.removeprefix("maybe_"), FLAG_WORDS)
     meanings = [words.get(label.lower().split(".")[-1], np.nan) for label in array.labels]
     rows, unreadable, has_zeros = [no_rows()], [no_rows()], False
     for start in range(0, log.rows, BLOCK_ROWS):

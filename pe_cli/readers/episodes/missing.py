@@ -1,4 +1,4 @@
-"""Which cells of a table's observations are missing, in the rows that will be used."""
+"""Which cells of the observations are missing, in the rows that will be used."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,14 +16,19 @@ LEAST_ADDED = 5
 
 
 def missing_cells(log: Log, timeline: Timeline) -> Counter[int]:
-    """For each column of the observation that has gaps, how many. Elsewhere than in a table, NaN
-    comes from a computation that failed, and stays an error."""
+    """For each column of the observation that has gaps, how many. In an array, a state of nothing
+    but NaN comes from a computation that failed, and stays an error."""
     counts, states = Counter[int](), log.states
     if log.layout.role != "observations" or not isinstance(states, SideBySide):
         return counts
-    if not all(part.array.in_table for part in states.parts.values()):
-        return counts
-    for is_gap in _gaps(states, timeline):
+    in_table = all(part.array.in_table for part in states.parts.values())
+    for rows, is_gap in _gaps(states, timeline):
+        for row in () if in_table else rows[is_gap.all(axis=1)][:1].tolist():
+            first = next(iter(states.parts.values())).array
+            raise InputError(
+                f"{first.label} holds nan in {first.place(row)}, and nothing else. Part of an "
+                "observation may be missing, but the rest needs finite numbers: correct the row."
+            )
         counts.update(dict(enumerate(is_gap.sum(axis=0).tolist())))
     if len(+counts) == states.width:
         _refuse_totals(log, states, timeline)
@@ -31,7 +36,7 @@ def missing_cells(log: Log, timeline: Timeline) -> Counter[int]:
     cuts = timeline.stops[~timeline.terminated] - bool(log.next_states)
     finals = log.next_states or states
     assert isinstance(finals, SideBySide)
-    for is_gap in _gaps(finals, Timeline.of(cuts, cuts + 1)):
+    for _, is_gap in _gaps(finals, Timeline.of(cuts, cuts + 1)):
         is_recorded = ~is_gap.all(axis=1)
         counts.update(dict(enumerate(is_gap[is_recorded].sum(axis=0).tolist())))
     return +counts
@@ -68,9 +73,9 @@ def _refuse_totals(log: Log, states: SideBySide, timeline: Timeline) -> None:
             )
 
 
-def _gaps(states: SideBySide, timeline: Timeline) -> Iterator[np.ndarray]:
+def _gaps(states: SideBySide, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for start, stop in row_ranges(states, 0, states.rows):
         if (kept := timeline.kept(start, stop)).any():
             is_gap = np.hstack([part.gaps(start, stop) for part in states.parts.values()])
             if is_gap.any():
-                yield is_gap[kept]
+                yield start + np.flatnonzero(kept), is_gap[kept]

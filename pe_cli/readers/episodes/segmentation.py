@@ -273,11 +273,26 @@ def settle_ends(draft: Draft) -> Draft:
     return replace(draft, timeline=replace(timeline, terminated=is_true))
 
 
-def drop_steps_with_no_next_state(draft: Draft) -> Draft:
+def lack_next_states(draft: Draft) -> np.ndarray:
+    """For each stretch, whether the state that it ended in is unknown."""
     timeline, convention = draft.timeline, draft.convention
-    lacks_next = ~timeline.has_next
-    if draft.log.next_states:
-        was_reset = timeline.ends_on(draft.marks.ends) | (timeline.lengths == convention.time_limit)
-        lacks_next = was_reset & (convention.autoreset == "same-step")
-    stops = timeline.stops - (lacks_next & ~timeline.terminated)
+    if not draft.log.next_states:
+        return ~timeline.has_next
+    was_reset = timeline.ends_on(draft.marks.ends) | (timeline.lengths == convention.time_limit)
+    return was_reset & (convention.autoreset == "same-step")
+
+
+def end_at_horizon(draft: Draft) -> Draft:
+    """Nothing counts after it, so the last step needs no next state."""
+    timeline = draft.timeline
+    is_cut = (timeline.lengths == draft.convention.horizon) & ~timeline.terminated
+    timeline = replace(
+        timeline, terminated=timeline.terminated | is_cut, at_horizon=int(is_cut.sum())
+    )
+    return replace(draft, timeline=timeline)
+
+
+def drop_steps_with_no_next_state(draft: Draft) -> Draft:
+    timeline = draft.timeline
+    stops = timeline.stops - (lack_next_states(draft) & ~timeline.terminated)
     return replace(draft, timeline=timeline.trimmed(timeline.starts, stops, NO_NEXT_STATE))

@@ -24,6 +24,7 @@ class Timeline:
     is_named: bool = False  # ids or the layout give each row's episode, so no reset is unmarked
     knows_starts: bool = False  # a column marks them, so an unmarked reset is not one
     dropped: Counter[str] = field(default_factory=Counter)  # rows, by the reason
+    at_horizon: int = 0  # the episodes that count as terminated only since the horizon ends there
     losses: np.ndarray | None = None  # the rows at which episodes were lost, if a column says
 
     @classmethod

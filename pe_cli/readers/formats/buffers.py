@@ -130,7 +130,12 @@ def with_final_rows(layout: Layout, lengths: np.ndarray, spool: Spool) -> Layout
     is_step = np.ones(stops[-1], bool)
     is_step[stops - 1] = False
     steps = np.maximum(np.cumsum(is_step) - 1, 0)
-    states = {node.name for key, node in layout.found.items() if key[0] == layout.role}
+    states = {
+        node.name
+        for (role, part), node in layout.found.items()
+        if role == layout.role
+        and (part not in layout.appended or as_array(node).shape[:1] == steps.shape)
+    }
     found = {
         key: node if node.name in states else gathered(node, steps, spool)
         for key, node in layout.found.items()

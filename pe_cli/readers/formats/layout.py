@@ -87,12 +87,15 @@ class Layout:
     has_exact_flags: bool = False  # they are Gymnasium's own, so they are never doubted
     has_features: bool = False
     file_orders: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # by role
+    available: tuple[str, ...] = ()  # the observation's parts that say which actions are
+    appended: tuple[str, ...] = ()  # those of them that the user's own observation lacks
     spaces: dict[str, str] = field(default_factory=dict)  # Gymnasium's, as JSON, by role
     dropped: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, name: str, roles: Roles) -> Self:
         layout = cls(name, found := roles.found(), has_features=roles.has_features)
+        layout.available, layout.appended = roles.available, roles.appended
         layout.file_orders = {
             role: roles.file_order(found, role) for role in ("observations", "actions")
         }

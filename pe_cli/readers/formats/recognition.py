@@ -4,11 +4,11 @@ import math
 
 from pe_cli.readers.containers.nodes import Array
 from pe_cli.readers.containers.spool import MEMORY_BYTES
-from pe_cli.readers.formats import d3rlpy, flat, groups, imitation
+from pe_cli.readers.formats import d3rlpy, flat, groups, imitation, open_bandit
 from pe_cli.readers.formats.layout import Layout, Request, gathered
 
 # Each gives None for a container that is not its own. Whatever is left is flat.
-FORMATS = (d3rlpy.read, groups.read, imitation.read)
+FORMATS = (d3rlpy.read, groups.read, imitation.read, open_bandit.read)
 KEPT_NUMBERS = 1 << 16
 
 

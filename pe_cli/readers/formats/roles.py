@@ -45,6 +45,8 @@ class Needs:
     actions: bool = False  # with their behaviour probabilities, if the file has them
     has_policy: bool = False
     states_only: bool = False
+    horizon: int | None = None  # no reward counts after this many steps
+    action_type: str | None = None  # "discrete" or "continuous", if the user says
     extras: dict[str, Key] = field(default_factory=dict)  # other columns to carry along, by name
     # What a model was trained on: the parts of an observation, and the paths of some roles.
     parts: tuple[str, ...] | None = None
@@ -71,15 +73,18 @@ class Roles:
             if role not in self.keys and (parts := self._at(role, path, [group])):
                 self.keyed[role] = parts
         # An annotation takes no column from another role: an environment may be a cluster too.
-        self.taken = _names(
-            *(each for role, each in self.keyed.items() if role not in ANNOTATION_ROLES)
-        )
+        sharing = (*ANNOTATION_ROLES, "available")
+        self.taken = _names(*(each for role, each in self.keyed.items() if role not in sharing))
         self.metrics = {name: self._column("metric", name) for name in options.metric_goals()}
         self.unobserved = _names(self.metrics, *map(self._parts, ANNOTATION_ROLES))
+        # The parts of the observation that say which actions are available, and those added for it.
+        self.available: tuple[str, ...] = ()
+        self.appended: tuple[str, ...] = ()
         self.has_features = any(map(self._parts, STATE_ROLES[:2]))
 
     def found(self) -> Found:
-        role, states = self._states()
+        role, own = self._states()
+        states = self._with_available(own)
         chosen = {role: states, "rewards": self._parts("rewards")}
         if self.needs.states_only:
             chosen["actions"] = self._parts("actions") if self.needs.actions else {}
@@ -88,13 +93,15 @@ class Roles:
             chosen["identifiers"] = {node.name: node for node in nodes if isinstance(node, Array)}
         else:
             self._require_one_reward(chosen["rewards"])
-            chosen[f"next_{role}"] = self._next_states(role, states)
+            chosen[f"next_{role}"] = self._next_states(role, own)
             others = [each for each in NAMES if each not in (*chosen, *STATE_ROLES)]
             chosen |= {each: self._parts(each) for each in others}
-            self._leave_out_unused(chosen, _names(states))
+            if self.appended and chosen[f"next_{role}"]:
+                chosen[f"next_{role}"] = self._with_next_available(chosen, states)
             chosen["metrics"] = self.metrics
-            chosen |= self._suspects(chosen)
             chosen["segments"] = {name: self._column("by", name) for name in self.options.by}
+            self._leave_out_unused(chosen, _names(states))
+            chosen |= self._suspects(chosen)
             chosen["extras"] = {name: self._extra(name) for name in self.needs.extras}
         found = {
             (role, part): node for role, parts in chosen.items() for part, node in parts.items()
@@ -110,7 +117,9 @@ class Roles:
 
     def file_order(self, found: Found, role: str) -> tuple[str, ...] | None:
         """The role's columns as the file lists them, if sorting by name has moved some."""
-        parts, key = tuple(parts_of(found, role)), self.keys.get(role)
+        appended = self.appended if role == "observations" else ()
+        parts = tuple(part for part in parts_of(found, role) if part not in appended)
+        key = self.keys.get(role)
         named = (role == "observations" and self.options.obs_keys) or (
             key.path.split(",") if key else ()
         )
@@ -118,11 +127,13 @@ class Roles:
             tuple(name for name in self.group.names() if name in parts) if parts[1:] else ()
         )
         is_moved = len(listed_order) == len(parts) and listed_order != parts
-        return listed_order if is_moved and len(named) < len(parts) else None
+        return listed_order + appended if is_moved and len(named) < len(parts) else None
 
     def _states(self) -> tuple[str, Parts]:
         options, needs = self.options, self.needs
-        wants_observations = needs.observations or bool(options.obs_keys)
+        wants_observations = needs.observations or bool(
+            options.obs_keys or self.keyed.get("available")
+        )
         if (needs.parts is not None or needs.has_policy) and self._parts("observations"):
             wants_observations = True
         roles = [*(role for role in STATE_ROLES if self.keyed.get(role)), *STATE_ROLES]
@@ -145,6 +156,36 @@ class Roles:
                 f"with `obs_keys`, as in `obs_keys='x,speed_*'`. {self.group.listing()}"
             )
         raise self._missing("observations", ", 'features' or 'feature_indices'")
+
+    def _with_available(self, own: Parts) -> Parts:
+        """Models must see what was available, and simulate it, so it joins the observation."""
+        parts = {node.name: part for part, node in own.items()}
+        nodes = self.keyed.get("available", {}).values()
+        added = {self._path(node): node for node in nodes if node.name not in parts}
+        self.available = tuple(parts.get(node.name, self._path(node)) for node in nodes)
+        self.appended = tuple(added)
+        return own | added
+
+    def _with_next_available(self, chosen: dict[str, Parts], states: Parts) -> Parts:
+        following = {part: self._following(states[part], [self.group]) for part in self.appended}
+        if all(following.values()):
+            return chosen["next_observations"] | {k: v for k, v in following.items() if v}
+        if self.options.one_step or self.group.name or chosen["episode"]:
+            return {}  # the following rows hold whole next states
+        raise InputError(
+            f"{self.group.file} has next states, but not of {listed(self.appended)}. Add "
+            f"next_{self.appended[0]}, or use the following rows with "
+            "`key='next_observations=none'`."
+        )
+
+    def _path(self, node: Node) -> str:
+        return node.name.removeprefix(f"{self.group.name}/")
+
+    def _following(self, node: Node, places: list[Group]) -> Node | None:
+        paths = list(next_names(self._path(node), self.group))
+        exact = (path for path in paths if self.group.has(path))
+        nodes = (place.find(path) for path in (*exact, *paths) for place in places)
+        return next(filter(None, nodes), None)
 
     def _wanted_parts(self, parts: Parts) -> tuple[str, ...] | None:
         trained = self.needs.parts
@@ -187,12 +228,7 @@ class Roles:
                 else given
             )
         places = self.places(role) if role in self.keys else [self.group]
-        following = {}
-        for part, node in states.items():
-            paths = list(next_names(node.name.removeprefix(f"{self.group.name}/"), self.group))
-            exact = (path for path in paths if self.group.has(path))
-            nodes = (place.find(path) for path in (*exact, *paths) for place in places)
-            following[part] = next(filter(None, nodes), None)
+        following = {part: self._following(node, places) for part, node in states.items()}
         lacking = [states[part].name for part, node in following.items() if node is None]
         if lacking and len(lacking) < len(states):
             raise InputError(
@@ -255,7 +291,7 @@ class Roles:
         path, places = self.keys[role].path, self.places(role)
         parts, group = self._at(role, path, places), places[0]
         takes_several = role.removeprefix("next_") in (*STATE_ROLES, *SPREAD_ROLES, *COMPOUND_ROLES)
-        if len(parts) > 1 and not takes_several and role not in FLAG_ROLES:
+        if len(parts) > 1 and not takes_several and role not in (*FLAG_ROLES, "available"):
             raise InputError(
                 f"{group.file}: `key` {role} names {listed(parts)}, but takes one {group.noun}. "
                 "Name one, or store the one number that they make together, such as their sum."
@@ -292,9 +328,10 @@ class Roles:
             )
 
     def _leave_out_unused(self, chosen: dict[str, Parts], observed: set[str]) -> None:
+        spoken_for = observed | self.unobserved | _names(chosen["segments"])
         for role in set(NOT_OBSERVED_ROLES) - self.keys.keys():
             parts = chosen[role].items()
-            chosen[role] = {part: node for part, node in parts if node.name not in observed}
+            chosen[role] = {part: node for part, node in parts if node.name not in spoken_for}
         for name in _names(chosen["weights"]) & observed if "weights" not in self.keys else ():
             raise InputError(
                 f"{self.group.file}: '{name}' is part of the observation, and is named like a "
@@ -314,7 +351,7 @@ class Roles:
             del chosen["date"], chosen["time"]
 
     def _suspects(self, chosen: dict[str, Parts]) -> dict[str, Parts]:
-        used = self.taken | _names(*chosen.values())
+        used = self.taken | _names(*(parts for role, parts in chosen.items() if role != "segments"))
         suspects = {}
         for role, hint in HINTS.items():
             if not chosen[role] and role not in self.keys:
@@ -337,7 +374,7 @@ def _names(*parts: Parts) -> set[str]:
 
 def _leaves(role: str, node: Node) -> Parts:
     """Observations and actions may be groups of parts. Any other group is a sparse matrix."""
-    if not isinstance(node, Group) or not role.endswith(("observations", "actions")):
+    if not isinstance(node, Group) or not role.endswith(("observations", "actions", "available")):
         return {"": node}
     return dict(node.leaves())
 

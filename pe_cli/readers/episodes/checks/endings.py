@@ -6,7 +6,7 @@ from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers.episodes.draft import Draft
 from pe_cli.readers.episodes.findings import Finding
 from pe_cli.readers.episodes.marks import rows_of
-from pe_cli.readers.episodes.segmentation import unflagged_ends
+from pe_cli.readers.episodes.segmentation import lack_next_states, unflagged_ends
 
 # This many episodes of one length suggest a time limit.
 SEVERAL = 3
@@ -38,15 +38,34 @@ def late_starts(draft: Draft) -> Finding | None:
     )
 
 
+def cuts_at_horizon(draft: Draft) -> Finding | None:
+    """Models learn the last step apart only if no episode goes on. Otherwise an ending there would
+    pass for one that any step could have, and the longer episodes show that step anyway."""
+    timeline, horizon = draft.timeline, draft.horizon
+    is_full = timeline.lengths == horizon
+    if timeline.lengths.max() != horizon or timeline.midway[is_full].any():
+        return None
+    ends = (rows_of(each) for each in (draft.marks.terminals, draft.marks.censored))
+    is_open = ~timeline.ends_on(union(*ends)) | (draft.convention.time_limit == horizon)
+    is_told = draft.convention.ends == "terminal" and not draft.marks.has_timeouts
+    if is_told or not (is_full & is_open & lack_next_states(draft)).any():
+        return None
+    return Finding(
+        f"no episode outlasts the horizon of {horizon} steps, so its last step needs no next state",
+        settles={"horizon": horizon},
+    )
+
+
 def unknown_ends(draft: Draft) -> Finding | None:
     marks, timeline, convention = draft.marks, draft.timeline, draft.convention
     if marks.terminals or convention.time_limit or convention.ends:
         return None
-    is_open, is_done = unflagged_ends(draft), timeline.ends_on(marks.ends)
+    is_open = unflagged_ends(draft) & (timeline.lengths != convention.horizon)
+    is_done = timeline.ends_on(marks.ends)
     longest, lengths = timeline.lengths.max(), timeline.lengths
     count = np.count_nonzero(lengths == longest)
     limit = f"`time_limit={longest}`" if count > 1 else "`time_limit`"
-    if marks.timeouts and not (is_open & ~is_done).any():
+    if marks.timeouts and not (is_open & ~is_done).any() and not convention.horizon:
         # stable-baselines3 stores a column of timeouts even where nothing fills it in.
         piles_up = count >= min(SEVERAL, max(is_done.sum(), 2)) and longest > 1
         if (

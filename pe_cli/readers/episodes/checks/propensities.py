@@ -36,6 +36,9 @@ def tally(log: Log, timeline: Timeline, convention: Convention) -> Tally | None:
     found, delay = [], int(convention.action_timing == "arriving")
     for start in range(0, log.rows, BLOCK_ROWS):
         own = timeline.kept(start - delay, min(start + BLOCK_ROWS, log.rows) - delay)
+        first = max(start - delay, 0)
+        steps = own[first - start + delay :]  # a view, without the row before the first
+        steps &= ~log.forces(first, first + len(steps), steps)
         taken = log.actions.read(start, start + len(own), own)[own, 0]
         chances = np.exp(log.behavior.logs(start, start + len(own), own)[own])
         if (taken != np.floor(taken)).any():
@@ -63,6 +66,8 @@ def _sums(taken: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def mismatch(tallies: list[Tally]) -> Finding | None:
+    if not any(len(each.actions) for each in tallies):  # no step had a choice
+        return None
     columns, *parts = zip(*tallies, strict=True)
     name, (actions, groups, sums) = columns[0], map(np.concatenate, parts)
     names, numbers = np.unique(actions, return_inverse=True)
