@@ -34,6 +34,7 @@ def context_of(
         gamma=question.gamma,
         horizon=question.horizon,
         minimize=logs.settings.minimize,
+        confounding=logs.settings.confounding,
         warnings=(*data_warnings(setup.stored), *warnings),
         data=data,
         settings=plain_values(asked | {"gamma": question.gamma} | resolved),

@@ -14,6 +14,7 @@ from pe_cli.api.session import resources
 from pe_cli.api.settings import RunSettings
 from pe_cli.api.start import given_start, require_same_map
 from pe_cli.data.policy import with_choices
+from pe_cli.estimators.appraisal import Appraiser
 from pe_cli.estimators.choice import Design
 from pe_cli.estimators.conclusion import Conclusion, conclude
 from pe_cli.estimators.model import Model
@@ -72,6 +73,11 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
         policy = next(iter(policies), None)
         stored = with_choices(stored, policy, settings.seed) if policy else stored
         setup = Setup.of(stored, settings, settings.seed, policy)
+        if settings.confounding and not setup.models.is_off_policy:
+            raise InputError(
+                "`confounding` bears only on another policy's value, since the logged returns are "
+                "what they are. Give a `policy`, or drop it."
+            )
         identity = identities.asked_identity(settings, setup)
         earlier = job.earlier(identity)
 
@@ -98,7 +104,8 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
         fixed = {"identity": identity, "design": identities.design_record(design, settings)}
         outcome = _solve(job, driver, earlier, fixed, settings.checkpoint_seconds)
         with caller.interrupts.deferred() if caller.interrupts.requested else nullcontext():
-            ending = conclude(setup, design, driver, outcome)
+            appraiser = Appraiser(setup.models, settings.metric_goals(), settings.confounding)
+            ending = conclude(setup, design, driver, outcome, appraiser)
             summary = _summary(job, logs, setup, design, feature_map, driver, ending, identity)
             model = _model(setup, driver, ending, feature_map, settings)
             result = Evaluation(summary, model, driver.history.text)
@@ -170,8 +177,8 @@ def _summary(
     }
     data = describe_data(setup.stored, problem.episodes, feature_map, is_chosen)
     answer = AnswerReport(Value(model_value := finite(ending.model_value)), model_value=model_value)
-    if ending.answer:
-        answer = AnswerReport.of(ending.answer, ending.gain, setup.stored.header.observations)
+    if ending.appraisal:
+        answer = AnswerReport.in_full(ending.appraisal)
     return RunSummary(
         context=context_of(job, logs, setup, data, warnings, resolved, identity),
         answer=answer,

@@ -46,6 +46,7 @@ class SharedKeywords(PredictKeywords, total=False):
     shuffled: bool
     one_step: bool
     minimize: bool
+    confounding: float | None
     drop_after_terminal: bool | None
     gamma: float | None
     action_type: Literal["discrete", "continuous"] | None

@@ -1,6 +1,6 @@
 """pe_cli.rank"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any, Unpack
 
@@ -15,11 +15,9 @@ from pe_cli.api.session import resources
 from pe_cli.api.settings import FIXED_MODEL_SETTINGS, RankSettings
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy, with_choices
-from pe_cli.data.schema import Space
-from pe_cli.estimators.answer import Answer
-from pe_cli.estimators.assessment import Assessor
+from pe_cli.estimators.appraisal import Appraisal, Appraiser
 from pe_cli.estimators.combine import SavedModel
-from pe_cli.estimators.comparison import Standing, compare
+from pe_cli.estimators.comparison import compare
 from pe_cli.estimators.conclusion import fitted_by
 from pe_cli.estimators.setup import Setup
 from pe_cli.features.base import FeatureMap
@@ -71,9 +69,11 @@ def ranked(
     ):
         episodes, stored_map, policies = logs.read(mapper)
         setup = Setup.of(episodes, settings, settings.seed, policies[0])
-        answers = _answers(setup, policies, settings, stored_map, bar)
+        answers, reports = {}, {}
+        for name, appraisal in _appraisals(setup, policies, settings, stored_map, bar):
+            answers[name], reports[name] = appraisal.effect.answer, AnswerReport.in_full(appraisal)
         standings = compare(answers, settings.minimize).standings
-        rows = [_row(each, answers[LOGGED], episodes.header.observations) for each in standings]
+        rows = [Ranked(each.name, reports[each.name], list(each.beats)) for each in standings]
         warnings = [
             f"{name}: {text}" for name, each in answers.items() for text in model_warnings(each)
         ]
@@ -84,32 +84,32 @@ def ranked(
         return ranking
 
 
-def _answers(
+def _appraisals(
     setup: Setup,
     policies: list[Policy],
     settings: RankSettings,
     stored_map: FeatureMap | None,
     bar: Progress,
-) -> dict[str, Answer]:
+) -> Iterator[tuple[str, Appraisal]]:
     episodes = setup.stored
     is_fixed = settings.features or stored_map or not episodes.header.observations
     if not is_fixed:
         refusal = "In a ranking, `{}` applies to fixed `features`. Name some, or drop it."
         settings.refuse(FIXED_MODEL_SETTINGS, refusal)
-    assessor, sample = Assessor(setup.models), setup.models.sample.data
+    appraiser = Appraiser(setup.models, settings.metric_goals(), settings.confounding)
+    sample = setup.models.sample.data
     # Every policy is asked first, so that a fault in the last shows at once.
     choices = [
         policy.in_chunk(sample, np.random.default_rng([settings.seed, 0, 0])) for policy in policies
     ]
-    answers = {LOGGED: assessor.logged}
+    yield LOGGED, appraiser.appraise(Target(setup.models))
     for number, (policy, own) in enumerate(zip(policies, choices, strict=True)):
         fitted = _fitted(episodes, policy, settings, stored_map) if is_fixed else None
         target = Target(setup.models, own, policy=policy, fitted=fitted)
         is_iterate = not settings.is_direct
         model = SavedModel(fitted.value, True, is_iterate=is_iterate) if fitted else None
-        answers[policy.name] = assessor.assess(target, model)
+        yield policy.name, appraiser.appraise(target, model)
         bar.update(number + 1)
-    return answers
 
 
 def _fitted(
@@ -122,9 +122,3 @@ def _fitted(
     if not outcome.status.is_success:
         raise InputError(f"The fit for {policy.name} ended as {outcome.status}: {outcome.reason}")
     return fitted_by(setup, design, driver, outcome)
-
-
-def _row(standing: Standing, logged: Answer, observations: Space | None) -> Ranked:
-    gain = None if standing.answer is logged else standing.answer - logged
-    answer = AnswerReport.of(standing.answer, gain, observations)
-    return Ranked(standing.name, answer, list(standing.beats))

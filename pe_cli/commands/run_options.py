@@ -20,6 +20,12 @@ minimize_option = click.option(
     "--minimize", is_flag=True, help="The rewards are costs, so lower is better."
 )
 
+confounding_option = setting_option(
+    "confounding",
+    "Intervals allow for a hidden factor that moves the odds of each logged action by up to this "
+    "factor, either way.",
+)
+
 question_options = options(
     setting_option("gamma", "The discount.  [default: the file's gamma]"),
     setting_option(
@@ -27,6 +33,7 @@ question_options = options(
         "Sum the rewards of this many steps. The discount then defaults to the file's, else 1.",
     ),
     minimize_option,
+    confounding_option,
 )
 
 run_options = options(

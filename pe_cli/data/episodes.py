@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pe_cli.data.header import Header
 from pe_cli.data.matrices import FeatureMatrix, stack
 from pe_cli.data.part import Encoder, Part
+from pe_cli.data.roster import FirstRows, Roster
 from pe_cli.data.schema import Schema
 from pe_cli.data.survey import Columns, Survey, survey_part
 from pe_cli.data.tally import StateSample, Tally
@@ -35,6 +36,7 @@ class Episodes:
     survey: Survey
     chunk_rows: int | None = None  # set to stream whatever the size
     mapper: PartMapper | None = None
+    inherited: Roster | None = None  # from the episodes that these were made of
     _tallies: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -72,6 +74,14 @@ class Episodes:
     @property
     def count(self) -> int:
         return self.survey.counts["episodes"]
+
+    @cached_property
+    def roster(self) -> Roster:
+        if self.inherited:
+            return self.inherited
+        is_described = self.survey.counts["described_rows"]
+        firsts = self.filled(self.expect(FirstRows, FirstRows)) if is_described else None
+        return Roster.of(self.count, firsts)
 
     @property
     def must_stream(self) -> bool:
@@ -133,19 +143,25 @@ class Episodes:
                 chosen = np.ones(len(own), bool) if part.episodes is None else part.episodes.copy()
                 chosen[chosen] = own
                 parts.append(replace(part, episodes=chosen))
-        return self.read(self.name, self.header, parts, self.chunk_rows, self.mapper, hold=False)
+        return self.derived(parts, self.roster[mask], hold=False)
+
+    def derived(self, parts: list[Part], roster: Roster, hold: bool = True) -> "Episodes":
+        episodes = self.read(self.name, self.header, parts, self.chunk_rows, self.mapper, hold)
+        return replace(episodes, inherited=roster)
 
     def encoded(self, encode: Encoder, header: Header) -> "Episodes":
         """Encoding is costly, so its result is held too while that fits."""
         parts = [Part(replace(part, encode=encode).chunks, is_derived=True) for part in self.parts]
-        return self.read(self.name, header, parts, self.chunk_rows, self.mapper)
+        return replace(self, header=header).derived(parts, self.roster)
 
     def hold_out(self, fraction: float, seed: int) -> tuple["Episodes", "Episodes"]:
-        """Whole episodes, drawn at random: the rest of the data, and the share kept back."""
-        if self.count < 2:
-            raise InputError(f"`holdout` keeps whole episodes back, but {self.name} has only one.")
-        count = min(max(round(fraction * self.count), 1), self.count - 1)
-        held = held_out(count, self.count, seed)
+        """Whole episodes or clusters, drawn at random: the rest, and the share kept back."""
+        labels, units = np.unique(self.roster.units, return_inverse=True)
+        if len(labels) < 2:
+            kind = "episodes" if self.count < 2 else "clusters"
+            raise InputError(f"`holdout` keeps whole {kind} back, but {self.name} has only one.")
+        count = min(max(round(fraction * len(labels)), 1), len(labels) - 1)
+        held = held_out(count, len(labels), seed)[units]
         return self.subset(~held), self.subset(held)
 
 

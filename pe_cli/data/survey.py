@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import Part
+from pe_cli.data.roster import EPISODE_FIELDS
 from pe_cli.data.transitions import Transitions
 
 # More different whole numbers than this could be ids or amounts, so the user must say which.
@@ -123,9 +124,14 @@ class Survey:
         self.longest_episode = max(self.longest_episode, int(lengths.max()))
         self._open_episode = int(lengths[-1])
         self.columns.add_chunk(chunk)
-        self.rewards += Spread.of(chunk.rewards)
-        self.last_rewards += Spread.of(chunk.rewards[chunk.terminals])
-        self.other_rewards += Spread.of(chunk.rewards[~chunk.terminals])
+        seen = slice(None) if chunk.censored is None else ~chunk.censored
+        rewards, terminals = chunk.rewards[seen], chunk.terminals[seen]
+        self.rewards += Spread.of(rewards)
+        self.last_rewards += Spread.of(rewards[terminals])
+        self.other_rewards += Spread.of(rewards[~terminals])
+        described = [getattr(chunk, name) for name in EPISODE_FIELDS]
+        self.counts["censored"] += n - len(rewards)
+        self.counts["described_rows"] += n * any(each is not None for each in described)
         self.ratios += Spread(1, 1, n, n) if chunk.ratios is None else Spread.of(chunk.ratios)
         self.forms.add((type(states), states.widest_row if states.is_binary else 0))
         self.widest_row = max(self.widest_row, states.widest_row)
@@ -145,7 +151,8 @@ class Survey:
             self.behavior += Spread.of(np.exp(chunk.behavior))
         if with_checksum:  # checkpoints hold it, so what goes into it must never change
             rows = chunk.successors, chunk.rewards, chunk.terminals, chunk.ends
-            self.checksum = _hash(self.checksum, *states.buffers, *rows, chunk.ratios, chunk.midway)
+            optional = chunk.ratios, chunk.midway, chunk.censored, chunk.metrics, *described
+            self.checksum = _hash(self.checksum, *states.buffers, *rows, *optional)
             self.action_checksum = _hash(self.action_checksum, chunk.actions, chunk.choices)
 
     def add(self, other: "Survey") -> None:

@@ -8,10 +8,10 @@ from pe_cli.data import combine
 from pe_cli.data.transitions import Transitions
 
 
-def whole_episodes(chunks: Iterable[Transitions], rows: int = 1) -> Iterator[Transitions]:
-    """Each has at least about so many rows, but for the last."""
+def whole_episodes(chunks: Iterable[Transitions], rows: int = 0) -> Iterator[Transitions]:
+    """Each has about so many rows, or else about as many as it came with."""
     waiting: list[Transitions] = []
-    for chunk in chunks:
+    for chunk in (piece for each in chunks for piece in combine.split(each, rows or each.n)):
         ends = np.flatnonzero(chunk.ends)
         if sum(each.n for each in waiting) + chunk.n < rows or not len(ends):
             waiting.append(chunk)

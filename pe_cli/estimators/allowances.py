@@ -8,15 +8,25 @@ from pe_cli.estimators import calibration
 from pe_cli.estimators.estimate import Allowance, Estimate, Reason
 from pe_cli.models.target import Target
 
+MANY_UNITS = 1000
+
 
 def skew(estimate: Estimate) -> Allowance:
-    """The first Cornish–Fisher term for a studentised mean, (2z² + 1) κ₃ / (6 σ²), applied only
-    where it widens the interval: on the side of the long tail. Both sides get a little more, for
-    the terms after the first."""
-    effects, variance = estimate.influence.effects, estimate.variance
-    third = float(np.sum(effects**3)) / variance if variance else 0.0
-    shift, rest = (2 * 1.96**2 + 1) / 6 * third, calibration.NON_NORMALITY * estimate.margin()
-    return Allowance(Reason.SKEW, rest + max(-shift, 0), rest + max(shift, 0))
+    """The first Cornish–Fisher term for a studentised mean, (2z² + 1) κ₃ / (6 σ²), shifts the
+    interval towards the long tail. Its square widens it, as in Wilson's interval for a rare event.
+
+    With few units the skew itself is uncertain. So the short side then stays where it was, and both
+    get a little more, for the later terms.
+    """
+    effects, variance, margin = estimate.influence.effects, estimate.variance, estimate.margin()
+    third = float(np.square(effects) @ effects) / variance if variance else 0.0
+    shift, doubt = (2 * 1.96**2 + 1) / 6 * third, min(1, MANY_UNITS / len(effects))
+    rest = calibration.NON_NORMALITY * doubt * margin
+    if doubt < 1:
+        rest += (1 - doubt) * (math.hypot(margin, 1.96**2 / 2 * third) - margin)
+    return Allowance(
+        Reason.SKEW, *(rest + max(each, (1 - doubt) * each) for each in (-shift, shift))
+    )
 
 
 def rare_event(value: float, count: float, limits: tuple[float, float]) -> Allowance:

@@ -1,8 +1,9 @@
 """What the logs say of one policy, and of one policy beside another."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from pe_cli.estimators.allowances import skew
 from pe_cli.estimators.estimate import (
     LEVEL,
     Allowance,
@@ -11,6 +12,7 @@ from pe_cli.estimators.estimate import (
     Estimate,
     Interval,
     Method,
+    Reason,
 )
 
 
@@ -86,7 +88,12 @@ class Answer:
         return text.format(**facts, unsupported=self.unsupported, model=self.model_value) or None
 
     def __sub__(self, other: "Answer") -> "Gain":
-        return Gain(self, other, self.estimate - other.estimate)
+        gain = self.estimate - other.estimate
+        # Skew is a trait of the noise, so the gain has its own, whatever each side had.
+        biases = tuple(each for each in gain.allowances if each.reason is not Reason.SKEW)
+        if len(biases) < len(gain.allowances):
+            gain = replace(gain, allowances=biases).allowing(skew(gain))
+        return Gain(self, other, gain)
 
 
 @dataclass(frozen=True)

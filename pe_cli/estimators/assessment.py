@@ -4,11 +4,15 @@ To add a method, write an `Estimator` in `methods` and give it a place in `route
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
+from pe_cli.estimators import calibration
 from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.combine import SavedModel, combine
-from pe_cli.estimators.estimate import Declined, Estimate, Interval
+from pe_cli.estimators.estimate import Allowance, Declined, Estimate, Influence, Interval, Reason
 from pe_cli.estimators.methods.completed_returns import completed_returns
 from pe_cli.estimators.methods.returns import logged_returns
 from pe_cli.models.nuisances import Nuisances
@@ -29,14 +33,43 @@ class Assessor:
     def assess(self, target: Target, model: SavedModel | None = None) -> Answer:
         models, findings = self.models, None
         if target.is_logging_policy:
-            baseline = logged_returns(models)
+            baseline = self._as_sampled(logged_returns(models))
             completed = completed_returns(target, baseline)
-            results: Sequence[Estimate | Declined] = [baseline, *filter(None, [completed])]
+            results: Sequence[Estimate | Declined] = [
+                baseline,
+                *map(self._as_sampled, filter(None, [completed])),
+            ]
         else:
             from pe_cli.estimators.routes import estimates_of
 
             baseline = self.logged.estimate
             findings = models.histories.findings if models.histories else None
-            results = estimates_of(target, baseline)
+            results = [
+                self._as_sampled(each) if isinstance(each, Estimate) else each
+                for each in estimates_of(target, baseline)
+            ]
         limits = Interval(*models.limits)
         return combine(results, baseline, limits, target.is_logging_policy, model, findings)
+
+    def _as_sampled(self, estimate: Estimate) -> Estimate:
+        """With what weights, clusters and censoring add to any method's uncertainty."""
+        roster = self.models.logs.roster
+        if not roster.is_plain and estimate.influence.freedom:
+            shares = np.bincount(roster.units, roster.shares)
+            estimate = replace(estimate, influence=estimate.influence.with_leverages(shares))
+        if share := self._never_seen:
+            bounds = self.models.return_range
+            unseen = Allowance.unknown(Reason.UNSUPPORTED, share, share * estimate.value, bounds)
+            total = min(estimate.unsupported + share, 1)
+            estimate = replace(estimate.allowing(unseen), unsupported=total)
+        return estimate
+
+    @cached_property
+    def _never_seen(self) -> float:
+        """The discounted share of the steps that are censored, and like none that are seen."""
+        if not self.models.logs.survey.counts["censored"]:
+            return 0.0
+        roster, unseen = self.models.logs.roster, self.models.rows.unseen_shares
+        share = float(roster.shares @ unseen)
+        noise = np.linalg.norm(Influence.of(roster.units, roster.shares * (unseen - share)).effects)
+        return min(share, 1) * bool(share > calibration.SHORTFALL_SCORE * noise)

@@ -7,14 +7,14 @@ their noise, so they cost far less than in Bonferroni's correction.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from pe_cli.estimators.answer import Answer
-from pe_cli.estimators.estimate import LEVEL
+from pe_cli.estimators.estimate import LEVEL, Estimate
 
 DRAWS = 10_000
 
@@ -55,12 +55,43 @@ def pair_level(variances: np.ndarray) -> float:
     if len(variances) <= 2:
         return LEVEL
     # The covariance of the estimates' differences from the first one.
-    sizes, axes = np.linalg.eigh((variances[0] + variances[:, :1] - variances) / 2)
-    normals = np.random.default_rng(0).standard_normal((len(sizes), DRAWS))
-    errors = axes * np.sqrt(np.maximum(sizes, 0)) @ normals
+    errors = _errors((variances[0] + variances[:, :1] - variances) / 2)
     is_noisy = variances > 1e-12 * variances.max()
     scales = np.sqrt(np.where(is_noisy, variances, np.inf))[..., None]
     worst = np.max(
         [(np.abs(errors - own) / scales[i]).max(axis=0) for i, own in enumerate(errors)], axis=0
     )
+    return _level_of(worst)
+
+
+def joint_level(estimates: Sequence[Estimate]) -> float:
+    """The level at which all of their intervals hold at once, 95% of the time."""
+    noisy = [each for each in estimates if each.variance]
+    if len(noisy) < 2:
+        return LEVEL
+    from scipy import sparse
+
+    units, effects = (
+        np.concatenate([getattr(each.influence, name) for each in noisy])
+        for name in ("units", "effects")
+    )
+    edges = np.cumsum([0, *(len(each.influence.units) for each in noisy)])
+    by_unit, by_fold = (
+        sparse.csr_array((effects, units, edges)),
+        np.array([each.jackknife for each in noisy]),
+    )
+    covariance = (by_unit @ by_unit.T).toarray() + by_fold @ by_fold.T
+    covariance += np.diag([each.extra_variance for each in noisy])
+    scales = np.sqrt(covariance.diagonal())
+    return _level_of(np.abs(_errors(covariance / scales / scales[:, None])).max(axis=0))
+
+
+def _errors(covariance: np.ndarray) -> np.ndarray:
+    sizes, axes = np.linalg.eigh(covariance)
+    normals = np.random.default_rng(0).standard_normal((len(sizes), DRAWS))
+    return axes * np.sqrt(np.maximum(sizes, 0)) @ normals
+
+
+def _level_of(worst: np.ndarray) -> float:
+    """From draws of the largest standardised error."""
     return max(LEVEL, math.erf(np.quantile(worst, LEVEL) / math.sqrt(2)))

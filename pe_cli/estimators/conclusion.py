@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pe_cli.estimators.answer import Answer, Gain
-from pe_cli.estimators.assessment import Assessor
+import numpy as np
+
+from pe_cli.estimators.answer import Answer
+from pe_cli.estimators.appraisal import Appraisal, Appraiser
 from pe_cli.estimators.choice import Design
 from pe_cli.estimators.combine import SavedModel
 from pe_cli.estimators.fit_picture import fit_picture
@@ -28,19 +30,22 @@ class MeanReturn(NamedTuple):
 
 @dataclass(frozen=True)
 class Conclusion:
-    """`answer` is None where the solver stopped short, and all else too where it broke off."""
+    """`appraisal` is None where the solver stopped short, and all else too where it broke off."""
 
     outcome: Outcome
     is_solved: bool  # to the tolerance
     limits: tuple[float, float]  # for the saved model's predictions
     model_value: float | None = None
-    answer: Answer | None = None
-    gain: Gain | None = None  # over the logging policy, if the policy is another
+    appraisal: Appraisal | None = None
     mean_return: MeanReturn | None = None
     projected_rows: int | None = None
     holdout: dict[str, Any] | None = None
     picture: dict[str, Any] | None = None
     acting: ActionModel | None = None
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.appraisal and self.appraisal.effect.answer
 
     @property
     def status(self) -> Status:
@@ -52,7 +57,9 @@ class Conclusion:
         return (self.answer and self.answer.advice) or self.outcome.reason
 
 
-def conclude(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> Conclusion:
+def conclude(
+    setup: Setup, design: Design, driver: Driver, outcome: Outcome, appraiser: Appraiser
+) -> Conclusion:
     problem, gap, models = driver.problem, outcome.score.gap, setup.models
     is_solved = outcome.status is Status.CONVERGED or (
         outcome.status is Status.FINISHED and gap is not None and gap <= DEFAULT_TOLERANCE["gap"]
@@ -61,28 +68,29 @@ def conclude(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> 
     if outcome.status in (Status.DIVERGED, Status.INTERRUPTED):
         return Conclusion(outcome, is_solved, limits)
     fitted, theta = fitted_by(setup, design, driver, outcome), problem.expand(outcome.theta)
-    acting = holdout = pairs = answer = None
+    acting = holdout = pairs = appraisal = None
     if design.coding and setup.actions:
-        by_state = state_values(setup.mended(design, setup.training), design, design.coding, theta)
+        by_state = state_values(
+            setup.mended(design, setup.models.episodes), design, design.coding, theta
+        )
         acting = ActionModel(setup.actions, design.coding, *by_state)
     if setup.held:
         held, seen = setup.encode(design, setup.held), problem.episodes.survey.columns.seen
         holdout, pairs = holdout_errors(held, models.saved_question, theta, seen, limits)
-    assessor, projected_rows = Assessor(models), fitted.projected_rows()
+    projected_rows = fitted.projected_rows()
     if is_solved or (design.choice and outcome.status is not Status.NOT_CONVERGED):
         # A table uses every visit to a state, so it is less noisy than the mean return.
         is_table = isinstance(design.feature_map, OneHot) and is_solved and not projected_rows
-        is_table &= not (models.is_off_policy or setup.question.horizon)
+        is_table &= not (models.is_off_policy or models.is_reweighted or setup.question.horizon)
         model = SavedModel(fitted.value, not design.choice, is_table, not driver.settings.is_direct)
         setup.target.fitted = fitted if is_solved else None
-        answer = assessor.assess(setup.target, model)
+        appraisal = appraiser.appraise(setup.target, model)
     return Conclusion(
         outcome,
         is_solved,
         limits,
         fitted.value,
-        answer,
-        answer - assessor.logged if answer and models.is_off_policy else None,
+        appraisal,
         None if models.is_off_policy else _mean_return(models.returns, len(setup.training.parts)),
         projected_rows,
         holdout,
@@ -95,7 +103,7 @@ def fitted_by(setup: Setup, design: Design, driver: Driver, outcome: Outcome) ->
     problem, survey = driver.problem, driver.problem.episodes.survey
     start, values = survey.columns.starts / survey.counts["starts"], None
     if design.coding:
-        episodes = setup.mended(design, setup.training)
+        episodes = setup.mended(design, setup.models.episodes)
         start, values = start_features(episodes, design, problem.expand(outcome.theta))
     return Fitted(problem, outcome.theta, driver.solver.system, start[problem.columns], values)
 
@@ -106,4 +114,6 @@ def _mean_return(returns: Returns, files: int) -> MeanReturn | None:
     # A file's last episode is often cut only because recording stopped.
     if len(complete) < 2 or (~complete).sum() > min(files, len(complete) // 5):
         return None
-    return MeanReturn(float(returns.totals[complete].mean()), int(complete.sum()))
+    if not (shares := returns.roster.shares * complete).any() or not returns.followed.all():
+        return None
+    return MeanReturn(float(np.average(returns.totals, weights=shares)), int(complete.sum()))

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     EXTRAPOLATION = "extrapolation"  # a simulator errs more, the further a policy is from the logs
     SOLVER = "solver"  # the equations were solved only to a tolerance
     DISAGREEMENT = "disagreement"  # another method's estimate lies elsewhere
+    CONFOUNDING = "confounding"  # a hidden cause of the logged actions, of the strength asked for
     OFFSET = "offset"  # the number was moved, and its interval was not
 
 
@@ -93,19 +94,35 @@ class Influence:
 
     @classmethod
     def of(cls, units: np.ndarray, effects: np.ndarray) -> Self:
-        """From each unit's first-order effect on the estimate."""
+        """From first-order effects on the estimate. Those of one unit add up."""
+        effects = effects - effects.mean()
+        if not (units[1:] > units[:-1]).all():
+            units, effects = _by_unit(units, effects)
         count = len(units)
-        scale = math.sqrt(count / max(count - 1, 1))
-        return cls(units, scale * (effects - effects.mean()), count - 1)
+        return cls(units, math.sqrt(count / max(count - 1, 1)) * effects, count - 1)
 
     def __add__(self, other: "Influence") -> "Influence":
+        freedom = min(self.freedom, other.freedom)
+        if np.array_equal(self.units, other.units):
+            return Influence(self.units, self.effects + other.effects, freedom)
         units = np.concatenate([self.units, other.units])
-        totals = np.bincount(units, np.concatenate([self.effects, other.effects]))
-        units = np.flatnonzero(np.bincount(units))
-        return Influence(units, totals[units], min(self.freedom, other.freedom))
+        return Influence(*_by_unit(units, np.concatenate([self.effects, other.effects])), freedom)
+
+    def with_leverages(self, shares: np.ndarray) -> "Influence":
+        """A unit with a large share of the population pulls the estimate towards itself, and so
+        hides its own noise. This undoes that, after Bell and McCaffrey (2002)."""
+        own = np.append(shares, 0)[np.minimum(self.units, len(shares))]
+        scales = np.sqrt((1 - 1 / len(own)) / np.maximum(1 - own, 1e-9))
+        freedom = min(self.freedom, max(1 / (shares @ shares) - 1, 1))
+        return Influence(self.units, scales * self.effects, freedom)
 
     def __neg__(self) -> "Influence":
         return replace(self, effects=-self.effects)
+
+
+def _by_unit(units: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct = np.flatnonzero(np.bincount(units))
+    return distinct, np.bincount(units, effects)[distinct]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ class ModelSettings(Settings):
     gamma: float | None = setting(None, UNIT)
     horizon: int | None = setting(None, Whole(1, MOST_STEPS))
     minimize: bool = setting(False, switch)
+    confounding: float | None = setting(None, Number(1, 1000))
     lam: float | None = setting(None, UNIT)
     reg: float | None = setting(None, Number(0))
     features: str | None = setting(None, text)

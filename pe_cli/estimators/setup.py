@@ -44,6 +44,8 @@ class Setup:
         )
         if not training.survey.counts["starts"]:
             raise InputError("`holdout` would keep every start state back. Lower it.")
+        if training.survey.counts["censored"] == training.count == training.n:
+            raise InputError(f"Every row of {stored.name} is `censored`, so no outcome is known.")
         question = Question(
             training.discount(settings.gamma, bool(settings.horizon)), settings.horizon
         )
@@ -106,7 +108,7 @@ class Setup:
         return design.feature_map.encode(episodes) if design.feature_map else episodes
 
     def problem(self, design: Design, start: np.ndarray | None, shortages: Shortages) -> Problem:
-        features, question = self.encode(design, self.training), self.models.saved_question
+        features, question = self.encode(design, self.models.episodes), self.models.saved_question
         horizon, final = question.horizon, None
         if horizon and (limit := question.step_limit):
             # The step at the limit has a model of its own, since only the count ended it.

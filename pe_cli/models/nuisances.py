@@ -3,13 +3,16 @@
 Modules that import Numba or sparse solvers are imported late, so that a small run starts quickly.
 """
 
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
+from pe_cli.data.transitions import Transitions
 from pe_cli.features.classic import suits_a_table
 from pe_cli.features.spec import frame_of
 from pe_cli.models.kernels import fit_kernel
@@ -23,6 +26,7 @@ from pe_cli.models.selection import Candidate, state_value_candidates, target_ba
 if TYPE_CHECKING:
     from pe_cli.models.history.findings import Findings
     from pe_cli.models.history.histories import Histories
+    from pe_cli.models.rows import Rows
     from pe_cli.models.simulator.rollouts import Rollouts, Simulators
     from pe_cli.models.support import Cells, Support
 
@@ -41,7 +45,7 @@ LEAST_HISTORY_ROWS = 300
 class Nuisances:
     def __init__(
         self,
-        episodes: Episodes,
+        logs: Episodes,
         asked: Question,
         seed: int,
         actions: ActionSet | None = None,
@@ -50,14 +54,55 @@ class Nuisances:
     ) -> None:
         """`actions` are needed to value policies by their choices. `lam` fixes λ on-policy.
         `known` is what other logs of the same source have shown."""
-        self.episodes, self.asked, self.seed = episodes, asked, seed
+        self.logs, self.asked, self.seed = logs, asked, seed
         self.actions, self.lam, self.known = actions, lam, known
-        self.is_off_policy = episodes.survey.off_policy or actions is not None
-        self.limits = asked.limits(episodes.survey)
+        self.is_off_policy = logs.survey.off_policy or actions is not None
+        self.limits = asked.limits(logs.survey)
+        self.is_reweighted = bool(logs.survey.counts["censored"]) or logs.roster.weights is not None
+        # Its models of the dynamics hold here too. These logs are some of its episodes, or all of
+        # them with other rewards.
+        self.parent: Nuisances | None = None
+
+    def within(self, part: np.ndarray, is_observed: bool) -> "Nuisances":
+        """For the episodes that a mask marks. What marks them may also change their dynamics, so
+        the models of those are shared only if it `is_observed`."""
+        child = self._child(self.logs.subset(part), part)
+        child.parent = self if is_observed else None
+        return child
+
+    def of_metric(self, number: int) -> "Nuisances":
+        """For another column's sum, in place of the rewards'."""
+        child = self._child(self.logs.encoded(partial(_rewarded_by, number), self.logs.header))
+        child.parent = self
+        return child
+
+    def _child(self, logs: Episodes, part: np.ndarray | None = None) -> "Nuisances":
+        from pe_cli.models.rows import Rows
+
+        known = self.histories.findings if self.is_off_policy and self.histories else None
+        child = Nuisances(logs, self.asked, self.seed, self.actions, self.lam, known)
+        child.rows = Rows(child, self.rows, part)
+        return child
+
+    @cached_property
+    def rows(self) -> "Rows":
+        from pe_cli.models.rows import Rows
+
+        return Rows(self)
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        """The logs as a plain sample of their population, which is what models learn from."""
+        if not self.is_reweighted:
+            return self.logs
+        from pe_cli.models.population import population
+
+        return population(self.logs, self.rows.ledger, self.seed)
 
     @cached_property
     def returns(self) -> Returns:
-        return Returns.of(self.episodes, self.asked)
+        returns = Returns.of(self.logs, self.asked)
+        return self.rows.completed(returns) if self.logs.survey.counts["censored"] else returns
 
     @cached_property
     def sample(self) -> Sample:
@@ -86,13 +131,17 @@ class Nuisances:
         # Overlapping tiles repeat too, but only as cells of something finer, so they need more.
         survey = self.episodes.survey
         visits = TABLE_VISITS * (4 if survey.form.is_binary and survey.widest_row > 1 else 1)
-        return visits * (self.sample.state_ids.max() + 1) <= self.sample.n
+        sample = self.sample
+        rows = (1 / sample.roster.copies)[
+            np.cumsum(sample.data.firsts) - 1
+        ].sum()  # but for repeats
+        return visits * (sample.state_ids.max() + 1) <= rows
 
     @property
     def has_points(self) -> bool:
         """Whether a state is few enough numbers to build kernel features on."""
-        header = self.episodes.header
-        is_narrow = self.episodes.survey.form.is_dense and header.width <= MOST_POINT_FEATURES
+        header = self.logs.header
+        is_narrow = self.logs.survey.form.is_dense and header.width <= MOST_POINT_FEATURES
         return bool(header.observations) or is_narrow
 
     @cached_property
@@ -189,3 +238,7 @@ class Nuisances:
         from pe_cli.models.history.histories import Histories
 
         return Histories(self)
+
+
+def _rewarded_by(number: int, chunk: Transitions) -> Iterator[Transitions]:
+    yield replace(chunk, rewards=np.ascontiguousarray(np.asarray(chunk.metrics)[:, number]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.matrices import FeatureMatrix, stack
+from pe_cli.data.roster import Roster
 from pe_cli.data.tally import Tally
 from pe_cli.data.transitions import Transitions
 from pe_cli.models.question import Question
@@ -34,7 +35,7 @@ class ReturnSums(Tally):
         self.discounts = np.append(gamma ** np.arange(self.reach), 0.0)
         self.by_age = np.zeros(self.reach + 1)
         self.totals, self.lengths = np.zeros(episodes.count), np.zeros(episodes.count, np.int64)
-        self.terminated, self.started = np.zeros((2, episodes.count), bool)
+        self.terminated, self.started, self.lost = np.zeros((3, episodes.count), bool)
         self.stride, self.last = 1 + survey.truncated // MOST_CUT_STATES, -1
         self.cuts: list[np.ndarray] = []
         self.states: list[FeatureMatrix] = []
@@ -53,10 +54,13 @@ class ReturnSums(Tally):
         started = self.started[own]
         rewards = chunk.rewards if started.all() else chunk.rewards * np.repeat(started, sizes)
         self.totals[own] += np.add.reduceat(rewards * self.discounts[ages], heads)
-        self.by_age[: ages.max() + 1] += np.bincount(ages, rewards)
+        self.by_age[: ages.max() + 1] += np.bincount(
+            ages, rewards if chunk.weights is None else rewards * chunk.weights
+        )
         self.lengths[own] += sizes
         tails, self.last = heads + sizes - 1, own[-1]
         self.terminated[own] = chunk.terminals[tails]
+        self.lost[own] = False if chunk.censored is None else chunk.censored[tails]
         is_cut = chunk.ends[tails] & ~chunk.terminals[tails] & started
         is_cut &= (np.cumsum(is_cut) - 1) % self.stride == 0
         self.cuts.append(own[is_cut])
@@ -69,10 +73,12 @@ class Returns:
 
     question: Question
     episodes: np.ndarray  # their numbers
+    roster: Roster
     totals: np.ndarray
-    lengths: np.ndarray
+    lengths: np.ndarray  # in steps that were seen
     terminated: np.ndarray
-    by_age: np.ndarray  # the sum of the rewards at each age
+    followed: np.ndarray  # 0 if it was censored, and over 1 if it stands for others that were
+    by_age: np.ndarray  # the sum of the rewards at each age, by the roster's shares
     cut: np.ndarray  # the indices here of a sample of the episodes that timed out
     cut_states: FeatureMatrix  # the states in which those timed out
 
@@ -80,13 +86,16 @@ class Returns:
     def of(cls, episodes: Episodes, question: Question) -> Self:
         sums = episodes.filled(ReturnSums.expected(episodes, question))
         kept = np.flatnonzero(sums.started)
+        roster, lost = episodes.roster[kept], sums.lost[kept]
         return cls(
             question,
             kept,
+            roster,
             sums.totals[kept],
-            sums.lengths[kept],
-            sums.terminated[kept],
-            sums.by_age[:-1],
+            sums.lengths[kept] - lost,
+            sums.terminated[kept] & ~lost,
+            1.0 * ~lost,
+            sums.by_age[:-1] / (len(kept) if roster.weights is None else roster.weights.sum()),
             np.searchsorted(kept, np.concatenate(sums.cuts)),
             stack(sums.states),
         )
@@ -95,7 +104,7 @@ class Returns:
     def open_weights(self) -> np.ndarray:
         """The discount on whatever each episode would have gone on to earn."""
         is_open = ~self.terminated & (self.lengths < (self.question.horizon or math.inf))
-        return is_open * self.question.gamma ** self.lengths.astype(float)
+        return is_open * self.followed * self.question.gamma ** self.lengths.astype(float)
 
     def common_end(self) -> int | None:
         """The length at which every episode still running terminates, if that is no coincidence."""
@@ -113,11 +122,11 @@ class Returns:
 
     def reward_trend(self) -> float:
         """How much the mean reward changed over the later half of the ages."""
-        ages = np.bincount(np.minimum(self.lengths, len(self.by_age)))
+        ages = np.bincount(np.minimum(self.lengths, len(self.by_age)), self.roster.shares)
         alive = np.cumsum(ages[::-1])[::-1][1:]
         quarters = np.array_split(np.arange(len(alive)), 4)
         earlier, later = (
-            self.by_age[own].sum() / max(alive[own].sum(), 1) for own in quarters[1::2]
+            self.by_age[own].sum() / (alive[own].sum() or 1) for own in quarters[1::2]
         )
         return float(later - earlier)
 
@@ -127,9 +136,9 @@ class Returns:
         Past the oldest logged age, the late rewards and the late chance of ending are continued.
         """
         gamma, horizon, reach = self.question.gamma, self.question.horizon, len(self.by_age)
-        ages = np.minimum(self.lengths, reach + 1)
-        alive = np.cumsum(np.bincount(ages, minlength=reach + 2)[::-1])[::-1][1:-1]
-        endings = np.bincount(ages[self.terminated], minlength=reach + 2)[1:-1]
+        ages, shares = np.minimum(self.lengths, reach + 1), self.roster.shares
+        alive = np.cumsum(np.bincount(ages, shares, reach + 2)[::-1])[::-1][1:-1]
+        endings = np.bincount(ages, shares * self.terminated, reach + 2)[1:-1]
         oldest = int(np.count_nonzero(alive))
         # The last quarter of the ages, and more if that has few rows.
         rows_after = np.cumsum(alive[::-1])[::-1]

@@ -10,9 +10,10 @@ from pe_cli.data import combine
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import distinct_rows
+from pe_cli.data.roster import Roster
 from pe_cli.data.transitions import Transitions
 from pe_cli.linalg.recurrence import sums_to_go
-from pe_cli.models.crossfit import Fold, deal_folds
+from pe_cli.models.crossfit import FOLDS, Fold, deal_folds
 from pe_cli.models.question import Question
 
 # Long episodes are shortened so that the sample has about this many.
@@ -93,27 +94,53 @@ class Sample:
         """Marks the rows that end their episode because of the step count."""
         return self.ages + 1 == (question.step_limit or 0)
 
-    @property
+    @cached_property
+    def roster(self) -> Roster:
+        return self.source.roster[self.episodes]
+
+    @cached_property
     def has_enough_episodes(self) -> bool:
-        return len(self.episodes) >= LEAST_EPISODES
+        return round((1 / self.roster.copies).sum()) >= LEAST_EPISODES
+
+    @cached_property
+    def is_dealt_by_cluster(self) -> bool:
+        """Too few clusters cannot fill the folds. Intervals still go by them."""
+        return len(np.flatnonzero(np.bincount(self.roster.units))) >= LEAST_EPISODES
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Each row's independent unit: its episode, or a block of it."""
-        if self.has_enough_episodes:
-            return np.cumsum(self.data.firsts) - 1
-        return np.cumsum(self.ages % max(1, self.n // BLOCKS) == 0) - 1
+        """Each row's unit, numbered from 0: its cluster, its episode, or a block of that."""
+        if not self.has_enough_episodes:
+            return np.cumsum(self.ages % max(1, self.n // BLOCKS) == 0) - 1
+        labels = self.roster.units if self.is_dealt_by_cluster else self.roster.origins
+        return np.unique(labels, return_inverse=True)[1][np.cumsum(self.data.firsts) - 1]
 
     @cached_property
     def unit_labels(self) -> np.ndarray:
-        """Each unit's number in the source. Blocks are numbered on from the last episode."""
-        if self.has_enough_episodes:
-            return self.episodes
-        return self.source.count + np.arange(self.units[-1] + 1)
+        """The roster's number for each of those. Blocks are numbered on from its last."""
+        labels = np.arange(self.units.max() + 1) + self.source.roster.units.max() + 1
+        if self.has_enough_episodes or not self.source.roster.is_plain:
+            labels[self.units] = self.roster.units[np.cumsum(self.data.firsts) - 1]
+        return labels
 
     @cached_property
     def folds(self) -> list[Fold]:
         return deal_folds(self.units, self.seed)
+
+    @cached_property
+    def homes(self) -> np.ndarray:
+        """For each row, the fold that holds it out."""
+        return np.argmax([fold.held for fold in self.folds], axis=0)
+
+    def homes_of(self, roster: Roster) -> np.ndarray:
+        """For any episodes of the same logs, a fold whose models did not learn from them."""
+        ours, theirs = (
+            each.units if self.is_dealt_by_cluster else each.origins
+            for each in (self.roster, roster)
+        )
+        homes = np.arange(max(ours.max(), theirs.max()) + 1) % FOLDS
+        homes[ours] = self.homes[self.data.firsts]
+        return homes[theirs]
 
     @cached_property
     def state_ids(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from pe_cli.data.policy import Policy
+from pe_cli.data.transitions import Transitions
 from pe_cli.models.crossfit import Fold, cross_fit
 from pe_cli.models.fitted import Fitted
 from pe_cli.models.lstd import Basis, Equations, Lstd
@@ -46,6 +47,15 @@ class Target:
         if not models.is_off_policy:
             return cls(models)
         return cls(models, models.sample.data.choices, models.sample.data.ratios, policy)
+
+    def on(self, models: Nuisances) -> "Target":
+        """The same policy on some of these logs, or on their other rewards."""
+        if self.is_logging_policy:
+            return Target(models)
+        data, rng = models.sample.data, np.random.default_rng([models.seed, 0, 0])
+        if self.policy and data.choices is None:
+            return Target(models, self.policy.in_chunk(data, rng), policy=self.policy)
+        return Target(models, data.choices, data.ratios, self.policy)
 
     @property
     def is_logging_policy(self) -> bool:
@@ -141,3 +151,44 @@ class Target:
     def has_true_ratios(self) -> bool:
         """Whether the propensities were logged, and not estimated."""
         return self.ratios is not None or self.models.sample.data.behavior is not None
+
+    def choices_in(self, data: Transitions, number: int) -> np.ndarray:
+        """At the rows of that batch of the logs."""
+        if self._has_every_row and data.n == self.models.logs.n:
+            return np.asarray(self.choices)[: data.n]
+        if data.choices is not None:
+            return data.choices[: data.n]
+        assert self.policy
+        rng = np.random.default_rng([self.models.seed, 8, number])
+        return self.policy.in_chunk(data, rng)[: data.n]
+
+    @property
+    def _has_every_row(self) -> bool:
+        return not self.models.is_reweighted and self.models.sample.n == self.models.logs.n
+
+    @cached_property
+    def chances(self) -> np.ndarray | None:
+        """Its probability of each logged row's discrete action, if that can be known."""
+        models = self.models
+        if self.choices is None or not (actions := models.taken.actions).count:
+            return None
+        if not (self.policy or models.sample.data.choices is not None or self._has_every_row):
+            return None
+        return np.concatenate(
+            [
+                self.choices_in(data, k)[
+                    np.arange(data.n), actions.numbers(np.asarray(data.actions))
+                ]
+                for k, data in enumerate(models.rows.batches())
+            ]
+        )
+
+    @cached_property
+    def row_ratios(self) -> np.ndarray | None:
+        """As `importance_ratios`, but for every logged row, and given its whole history."""
+        rows = self.models.rows
+        if self.choices is None:
+            return rows.ledger.ratios
+        if self.chances is None or rows.propensities is None:
+            return None
+        return self.chances / rows.propensities

@@ -1,12 +1,14 @@
 """What the logs say of one policy, in the figures that are shown and stored."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from pe_cli.data.schema import Space
 from pe_cli.estimators.answer import Answer, Gain, Verdict
-from pe_cli.estimators.estimate import Checks, Estimate
+from pe_cli.estimators.appraisal import Appraisal, Effect
+from pe_cli.estimators.estimate import LEVEL, Checks, Estimate
+from pe_cli.results.assumptions import Assumption, assumptions_of
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,8 @@ class Value:
     high: float | None = None
 
     @classmethod
-    def of(cls, source: Answer | Gain | Estimate) -> Self:
-        return cls(*map(finite, (source.value, *source.interval())))
+    def of(cls, source: Answer | Gain | Estimate, level: float = LEVEL) -> Self:
+        return cls(*map(finite, (source.value, *source.interval(level))))
 
     @property
     def is_surely_positive(self) -> bool:
@@ -70,14 +72,6 @@ class Segment:
     value: Value
     gain: Value | None = None
     advice: str | None = None
-
-
-@dataclass(frozen=True)
-class Assumption:
-    name: str
-    text: str  # a sentence
-    checked: bool  # whether the logs could test it
-    holds: bool | None = None  # what that test found
 
 
 @dataclass(frozen=True)
@@ -133,6 +127,35 @@ class AnswerReport:
             _remarks(answer.checks, observations),
         )
 
+    @classmethod
+    def in_full(cls, appraisal: Appraisal) -> Self:
+        target, level, strongest = appraisal.target, appraisal.level, appraisal.strongest_column
+        observations = target.models.logs.header.observations
+        metrics = {
+            name: Metric(**_figures(each, level), minimize=name in appraisal.minimized)
+            for name, each in appraisal.metrics.items()
+        }
+        segments = {
+            column: {
+                k: Segment(each.episodes, **_figures(each.effect, level))
+                for k, each in parts.items()
+            }
+            for column, parts in appraisal.segments.items()
+        }
+        name = strongest and (
+            observations.names[strongest[0]] if observations else f"feature {strongest[0]}"
+        )
+        return replace(
+            cls.of(*appraisal.effect, observations),
+            metrics=metrics,
+            segments=segments,
+            **appraisal.overlap._asdict(),
+            episodes_needed=appraisal.episodes_needed,
+            robustness=appraisal.robustness,
+            observed_strength=ObservedStrength(str(name), strongest[1]) if strongest else None,
+            assumptions=assumptions_of(target, appraisal.effect.answer),
+        )
+
     @property
     def is_undetermined(self) -> bool:
         return self.verdict not in (None, Verdict.DETERMINED)
@@ -149,6 +172,13 @@ def model_warnings(answer: Answer | None) -> list[str]:
 
 def finite(number: float | None) -> float | None:
     return float(number) if number is not None and math.isfinite(number) else None
+
+
+def _figures(effect: Effect | None, level: float) -> dict[str, Any]:
+    if not effect:
+        return {"value": Value(), "advice": "there are too few episodes to judge by."}
+    gain = Value.of(effect.gain, level) if effect.gain else None
+    return {"value": Value.of(effect.answer, level), "gain": gain, "advice": effect.answer.advice}
 
 
 def _remarks(checks: Checks, observations: Space | None) -> tuple[str, ...]:

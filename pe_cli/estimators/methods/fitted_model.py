@@ -11,6 +11,7 @@ import numpy as np
 
 from pe_cli.estimators.estimate import Allowance, Declined, Estimate, Influence, Method, Reason
 from pe_cli.estimators.methods.lstd import allowing_for_a_fit
+from pe_cli.models.returns import Returns
 from pe_cli.models.target import Target
 
 
@@ -23,11 +24,15 @@ def fitted_model(target: Target, baseline: Estimate) -> Estimate | Declined | No
     if not (found := fitted.linearised()):
         return Declined(Method.FITTED, "its standard error cannot be found from these logs")
     value, effects, outside = found
-    error, count = abs(float(effects.sum())), models.episodes.count
+    error, episodes = abs(float(effects.sum())), models.episodes
+    units = episodes.roster.units
     # Blocks of one episode are numbered after it, as a sample's are.
-    influence = Influence.of(np.arange(len(effects)) + (count == 1), effects)
+    influence = Influence.of(
+        units + 1 + np.arange(len(effects)) if len(units) == 1 else units, effects
+    )
     if (starts := fitted.start_values) is not None and len(starts) > 1:
-        influence += Influence.of(models.returns.episodes, starts / len(starts))
+        started = Returns.of(episodes, models.asked).roster.units
+        influence += Influence.of(started, starts / len(starts))
     estimate = Estimate(Method.FITTED, value, influence, unsupported=outside)
     estimate = estimate.allowing(Allowance(Reason.SOLVER, error, error))
     return allowing_for_a_fit(estimate, target, baseline)

@@ -37,10 +37,10 @@ def completed_by_histories(world: World, models: Nuisances, tail: OpenTail) -> E
     run = visits(world.members, starts, act, tail.question, rng)
     totals = Totals.of(len(starts.ages), tail.question, run).returns.reshape(count, repeats, -1)
     # An episode that the sample lacks, or holds only the start of, gets the mean.
-    numbers = sample.episodes[np.cumsum(sample.data.firsts)[rows] - 1]
-    by_episode = np.full(sample.source.count, totals.mean())
+    numbers = sample.roster.origins[np.cumsum(sample.data.firsts)[rows] - 1]
+    by_episode = np.full(models.logs.roster.origins.max() + 1, totals.mean())
     by_episode[numbers] = totals.mean(axis=(0, 1))
     spread = returns.open_weights.mean() * (totals.mean(axis=(1, 2)) - totals.mean())
-    estimate = mean_return(models, by_episode[returns.episodes])
+    estimate = mean_return(models, by_episode[returns.roster.origins])
     jackknife = math.sqrt(1 - 1 / count) * spread
     return replace(estimate, method=Method.COMPLETED_RETURNS, jackknife=jackknife)

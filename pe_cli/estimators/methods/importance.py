@@ -4,7 +4,8 @@
     ρ_it = Π_{u ≤ t} π(a_iu|s_iu) / μ(a_iu|s_iu)
 
 An episode that has ended keeps its last ρ and earns nothing. The influence function is that of a
-sum of ratios of means.
+sum of ratios of means. It runs over all the rows, and ρ includes their sampling and censoring
+weights.
 
 It needs logged propensities μ, and assumes only overlap: the logging policy could have done
 whatever the target does. Then ρ averages 1 at every step, and UNSUPPORTED allows for any shortfall.
@@ -23,36 +24,41 @@ from pe_cli.estimators.estimate import (
     Method,
     Reason,
 )
+from pe_cli.models.ledger import Ledger
 from pe_cli.models.question import Question
 from pe_cli.models.target import Target
 
 
 def importance_sampling(target: Target, baseline: Estimate) -> Estimate | Declined | None:
-    if not target.has_true_ratios or not (weights := Weights.of(target)):
+    if not (target.has_true_ratios and target.models.sample.has_enough_episodes):
         return None
-    rewards = target.models.sample.data.rewards
+    ratios = target.row_ratios
+    weights = (
+        Weights.of(target) if ratios is None else Weights(target, target.models.rows.ledger, ratios)
+    )
+    if not weights:
+        return None
+    rewards = weights.ledger.rewards
     return weights.declined(Method.IMPORTANCE) or weights.estimate(Method.IMPORTANCE, rewards)
 
 
 class Weights:
-    """The weights w_it of the sample's rows. An age is a step t within an episode."""
+    """The weights w_it of a ledger's rows. An age is a step t within an episode."""
 
     @classmethod
     def of(cls, target: Target) -> "Weights | None":
-        if not target.models.sample.has_enough_episodes or target.importance_ratios is None:
+        """For the rows of the sample."""
+        sample = target.models.sample
+        if not sample.has_enough_episodes or target.importance_ratios is None:
             return None
-        return cls(target, target.importance_ratios)
+        return cls(target, Ledger.of([sample.data], sample.roster), target.importance_ratios)
 
-    def __init__(self, target: Target, ratios: np.ndarray) -> None:
-        self.target, sample, question = target, target.models.sample, target.models.question
-        data, self.ages, episodes = sample.data, sample.ages, sample.units
-        firsts, self.lasts = np.flatnonzero(data.firsts), np.flatnonzero(data.ends)
-        # The products are sums of logarithms, cut off before their squares could overflow.
-        logs = np.cumsum(np.log(np.maximum(ratios, 1e-300)))
-        logs -= np.append(0, logs)[firsts][episodes]
-        self.is_started = data.starts[firsts][episodes]
-        self.products = np.exp(np.minimum(logs, 300)) * (logs > -300) * self.is_started  # ρ
-        self.ended = data.terminals[self.lasts]
+    def __init__(self, target: Target, ledger: Ledger, ratios: np.ndarray) -> None:
+        self.target, self.ledger, question = target, ledger, target.models.question
+        self.ages, self.lasts = ledger.ages, ledger.lasts
+        self.ratios = ledger.products(ratios)
+        self.products = self.ratios * ledger.counted  # ρ
+        self.ended = ledger.terminals[self.lasts]
         totals = self._by_age(self.products)
         self.totals = np.where(totals > 0, totals, np.inf)
         self.weights = self.products / self.totals[self.ages]
@@ -60,7 +66,9 @@ class Weights:
         self.discounts = question.gamma**steps * (steps < (question.horizon or np.inf))
 
         # Kish's effective sample size at each age, averaged over where the value comes from.
-        squares = np.where(totals > 0, self._by_age(self.products**2) / self.totals**2, 1)
+        self.copies = ledger.roster.copies[ledger.episodes]
+        squares = self._by_age(self.copies * self.products**2) / self.totals**2
+        squares = np.where(totals > 0, squares, 1)
         running = np.where(totals > 0, np.bincount(self.ages, self.weights), 1)
         mass = self.discounts * np.minimum.accumulate(running)
         self.effective_episodes = float(mass.sum() / (mass @ squares))
@@ -83,20 +91,22 @@ class Weights:
     ) -> Estimate:
         """The weighted, discounted sum of `terms`, plus the mean of any `start_values`.
         `next_values` is the part of each term that stands for the rest of its episode."""
-        target, sample, ages = self.target, self.target.models.sample, self.ages
+        target, ledger, ages = self.target, self.ledger, self.ages
         means = np.bincount(ages, self.weights * terms)
-        effects = sample.by_unit(self.discounts[ages] * self.weights * (terms - means[ages]))
+        effects = ledger.by_episode(self.discounts[ages] * self.weights * (terms - means[ages]))
         # An episode that has ended still dilutes the weights at all later ages.
         later = np.append(np.cumsum((self.discounts * means / self.totals)[::-1])[::-1], 0)
         effects -= self.ended * self.products[self.lasts] * later[ages[self.lasts] + 1]
         value = float(self.discounts @ means)
         if start_values is not None:
             value += start_values.mean()
-            effects += sample.start_effects(start_values)
+            effects[ledger.starts[ledger.firsts]] += (start_values - start_values.mean()) / len(
+                start_values
+            )
         estimate = Estimate(
             method,
             float(value),
-            Influence.of(sample.unit_labels, effects),
+            Influence.of(ledger.roster.units, effects),
             unsupported=self._unsupported(),
             is_check=self.effective_episodes < calibration.ENOUGH_EFFECTIVE_EPISODES,
             checks=self.checks,
@@ -122,18 +132,21 @@ class Weights:
         assumed = 0.0 if next_values is None else float(weights @ next_values[rows])
         rest = Question(question.gamma, question.horizon and question.horizon - oldest)
         share = question.gamma * float(weights.sum())
-        return Allowance.unknown(Reason.TAIL, share, assumed, rest.limits(models.episodes.survey))
+        return Allowance.unknown(Reason.TAIL, share, assumed, rest.limits(models.logs.survey))
 
     def _unsupported(self) -> float:
         """A lack of overlap shows as ρ averaging surely less than 1. Estimated propensities can
         hide it, so for them the weighted chance of a step that the logs never show counts too."""
-        count = np.maximum(self._by_age(self.is_started), 1)
+        counted = self.ledger.counted
+        count = self._by_age(counted)
+        count = np.where(count > 0, count, 1)
         means = self._by_age(self.products) / count
-        errors = np.sqrt(np.maximum(self._by_age(self.products**2) / count - means**2, 0) / count)
+        deviations = self.copies * np.square(counted * (self.ratios - 1))
+        errors = np.sqrt(self._by_age(deviations)) / count
         reach = calibration.SHORTFALL_SCORE * errors + 1e-9
         shortfall = (self.discounts * np.minimum(1 - means + reach, 1) * (means + reach < 1)).max()
         if self.target.has_true_ratios:
             return float(shortfall)
-        before = np.where(self.ages > 0, np.roll(self.products, 1), self.is_started)
+        before = self.ledger.before(self.ratios, 1) * counted
         leaving = before * self.target.novelty[: len(before)] / count[self.ages]
         return float(np.clip(self.discounts[self.ages] @ leaving, shortfall, 1))

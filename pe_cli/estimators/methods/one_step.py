@@ -1,57 +1,119 @@
 """One-step logs with discrete actions: the doubly robust estimate (Dudík, Langford and Li, 2011).
 
-    V = mean_i Σ_a π(a|x_i) q̂(x_i, a) + Σ_i w_i (r_i − q̂(x_i, a_i)) / Σ_i w_i
-    w_i = π(a_i|x_i) / μ(a_i|x_i)
+    V = mean_i (d_i + w_i (r_i − q_i) − β₁ (w_i − 1) − β₂ (w_i q_i − d_i))
+    w_i = π(a_i|x_i) / μ(a_i|x_i),    q_i = q̂(x_i, a_i),    d_i = Σ_a π(a|x_i) q̂(x_i, a)
 
 It runs over all the rows. q̂, and μ unless it is logged, are networks on the columns that matter,
-and each row is scored by those that never saw it.
+and each row is scored by those that never saw it. The mean has the sampling weights, and w those
+for censoring.
+
+β₂ is 0 and β₁ the weighted mean error, which normalises the weights. With logged propensities both
+terms have mean 0 whatever q̂ is, so least squares may choose the β that leaves less noise (Tan,
+2006). Weighting alone is one such choice, and so is no narrower.
 
 With logged propensities it assumes only overlap, whatever the logger saw. With estimated ones the
 logger must have seen only what is logged, and either they or q̂ must be right. Where there is
 overlap w averages 1, and UNSUPPORTED allows for a shortfall.
 """
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pe_cli.estimators import calibration
 from pe_cli.estimators.allowances import rare_event, skew, unsupported
 from pe_cli.estimators.estimate import Checks, Declined, Estimate, Influence, Method
-from pe_cli.models.history.batches import batches
 from pe_cli.models.target import Target
+
+# A policy that spreads over more actions than this is valued at so many draws a row.
+MOST_DRAWS = 16
+
+
+class Terms(NamedTuple):
+    """For each row."""
+
+    direct: np.ndarray  # the policy's predicted reward
+    predicted: np.ndarray  # that of the logged action
+    weights: np.ndarray
+    rewards: np.ndarray
 
 
 def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
-    models, histories = target.models, target.models.histories
-    if not (histories and target.policy):
+    models, rows = target.models, target.models.rows
+    if not (target.policy and rows.can_learn) or rows.propensities is None:
         return None
-    bandit, parts = histories.bandit, []
-    for number, batch in enumerate(batches(histories.sample)):
-        data, rng = batch.sample.data, np.random.default_rng([models.seed, 8, number])
-        choices = target.policy.in_chunk(data, rng) if data.choices is None else data.choices
-        parts.append(bandit.terms(batch, choices[: data.n]))
-    direct, weights, errors, untried = map(np.concatenate, zip(*parts, strict=True))
+    ledger, roster = rows.ledger, models.logs.roster
+    direct, target.chances, untried = _predictions(target)
+    shares = roster.shares
+    weights = np.asarray(target.row_ratios) * (rows.followed if rows.is_censored else 1)
 
-    effective = float(weights.sum() ** 2 / (weights @ weights or 1))
+    effective = float((shares @ weights) ** 2 / (np.square(shares * weights).sum() or 1))
     checks = Checks(effective_episodes=effective if target.has_true_ratios else None)
     if effective < calibration.LEAST_EFFECTIVE_EPISODES:
         reason = f"the weights leave only {effective:.3g} effective episodes"
         return Declined(Method.ONE_STEP, reason, checks)
-    estimate = doubly_robust_mean(direct, weights, errors)
-    shortfall, noise = 1 - weights.mean(), weights.std() / np.sqrt(len(weights))
+    shortfall = 1 - shares @ weights
+    noise = np.linalg.norm(Influence.of(roster.units, shares * (weights - 1 + shortfall)).effects)
     is_short = shortfall > calibration.SHORTFALL_SCORE * noise + 1e-9
-    share = float(max(untried.mean(), is_short * shortfall))
-    estimate = replace(estimate, unsupported=share, checks=checks)
+    share = float(max(shares @ untried, is_short * shortfall))
+
+    terms = Terms(direct, rows.expected_returns, weights, ledger.rewards)
+    value, effects = normalised(terms, shares)
+    if target.has_true_ratios and not (share or rows.is_censored):
+        value, effects = min((value, effects), regressed(terms, shares), key=lambda e: e[1] @ e[1])
+    influence = Influence.of(roster.units, effects)
+    estimate = Estimate(Method.ONE_STEP, value, influence, unsupported=share, checks=checks)
     rare = skew(estimate)
-    if not np.ptp(histories.sample.data.rewards):
-        rare = rare_event(estimate.value, effective, models.limits)
+    if not np.ptp(ledger.rewards[shares * weights > 0]):
+        rare = rare_event(value, effective, models.limits)
     return estimate.allowing(rare, unsupported(estimate, target))
 
 
-def doubly_robust_mean(direct: np.ndarray, weights: np.ndarray, errors: np.ndarray) -> Estimate:
-    shares = weights / weights.sum()
-    correction = shares @ errors
-    effects = direct / len(direct) + shares * (errors - correction)
-    influence = Influence.of(np.arange(len(direct)), effects)
-    return Estimate(Method.ONE_STEP, float(direct.mean() + correction), influence)
+def normalised(terms: Terms, shares: np.ndarray) -> tuple[float, np.ndarray]:
+    """The value, and each row's effect on it."""
+    own, errors = shares * terms.weights / (shares @ terms.weights), terms.rewards - terms.predicted
+    direct, correction = shares @ terms.direct, own @ errors
+    return float(direct + correction), shares * (terms.direct - direct) + own * (
+        errors - correction
+    )
+
+
+def regressed(terms: Terms, shares: np.ndarray) -> tuple[float, np.ndarray]:
+    """The intercept of w r on the two terms of mean 0. A row's effect is by leaving it out, so that
+    a β that rests on a few large weights shows as noise."""
+    direct, predicted, weights, rewards = terms
+    center = shares @ direct
+    controls = np.column_stack([weights - 1, weights * (predicted - center) - (direct - center)])
+    scores = weights * (rewards - center)
+    centred = (controls - shares @ controls) * shares[:, None]
+    outcomes = (scores - shares @ scores) * shares
+    inverse = np.linalg.pinv(centred.T @ centred, 1e-10, hermitian=True)
+    slopes = inverse @ (centred.T @ outcomes)
+    leverages = np.minimum((centred @ inverse * centred).sum(axis=1), 1 - 1e-6)
+    effects = (outcomes - centred @ slopes) / (1 - leverages)
+    return float(center + shares @ (scores - controls @ slopes)), effects
+
+
+def _predictions(target: Target) -> list[np.ndarray]:
+    """For each row, the policy's predicted reward, its probability of the logged action, and its
+    probability of one that the logs never take."""
+    models, regressions, parts = target.models, target.models.rows.regressions, []
+    actions = models.taken.actions
+    is_untried = ~np.isin(np.arange(actions.count + 1), models.rows.tried)
+    for number, (data, coded) in enumerate(models.rows.coded()):
+        choices = target.choices_in(data, number)
+        rows, chosen, chances = _support(choices, np.random.default_rng([models.seed, 11, number]))
+        direct = np.bincount(rows, chances * regressions.returns_of(coded, rows, chosen), data.n)
+        parts.append(
+            (direct, choices[np.arange(data.n), coded.actions[:, 0]], choices @ is_untried)
+        )
+    return list(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _support(choices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """The rows, actions and probabilities of what it may do, or of evenly spaced draws."""
+    if np.count_nonzero(choices) > MOST_DRAWS * len(choices):
+        marks = np.floor(MOST_DRAWS * choices.cumsum(axis=1) + rng.random((len(choices), 1)))
+        choices = np.diff(marks, axis=1, prepend=0) / MOST_DRAWS
+    rows, chosen = np.nonzero(choices)
+    return rows, chosen, choices[rows, chosen]

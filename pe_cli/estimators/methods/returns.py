@@ -5,7 +5,8 @@
 G_i is episode i's discounted return, and w_i the discount left when it timed out, or 0. T_i is what
 other episodes earned from that age on. The TAIL allowance lets T be anything that the rewards
 allow, so the only assumption is that episodes are independent. A few episodes that were cut off
-early, as when recording stops, are taken to be like the others.
+early, as when recording stops, are taken to be like the others. Sampling weights enter every mean,
+and `Rows.completed` has G_i for logs with censoring.
 """
 
 from dataclasses import replace
@@ -34,10 +35,11 @@ class OpenTail(NamedTuple):
         if is_early.sum() <= max(1, calibration.FEW_CUT * len(weights)):
             weights = weights * ~is_early
         left = None
+        weights = weights * returns.roster.shares
         if (horizon := models.asked.horizon) and weights.any():
             horizon = models.question.horizon or horizon
             left = max(1, round(horizon - np.average(returns.lengths, weights=weights)))
-        return cls(weights / len(weights), Question(models.asked.gamma, left))
+        return cls(weights, Question(models.asked.gamma, left))
 
     @property
     def share(self) -> float:
@@ -47,7 +49,7 @@ class OpenTail(NamedTuple):
 def logged_returns(models: Nuisances) -> Estimate:
     tail, tails = OpenTail.of(models), models.returns.tails_by_age()
     tails = tails if np.isfinite(tails).all() else np.zeros(len(tails))
-    estimate, bounds = mean_return(models, tails), tail.question.limits(models.episodes.survey)
+    estimate, bounds = mean_return(models, tails), tail.question.limits(models.logs.survey)
     allowance = Allowance.unknown(Reason.TAIL, tail.share, float(tail.weights @ tails), bounds)
     estimate = estimate.allowing(allowance)
     return replace(estimate, unsupported=tail.share) if needs_a_model(estimate) else estimate
@@ -63,8 +65,10 @@ def mean_return(models: Nuisances, tails: np.ndarray) -> Estimate:
     """`tails` has the value of the state in which each episode timed out."""
     returns = models.returns
     values = returns.totals + returns.open_weights * tails
-    count, mean = len(values), float(values.mean())
-    estimate = Estimate(Method.RETURNS, mean, Influence.of(returns.episodes, values / count))
+    shares = returns.roster.shares
+    count, mean = 1 / (shares @ shares), float(np.average(values, weights=returns.roster.weights))
+    influence = Influence.of(returns.roster.units, shares * (values - mean))
+    estimate = Estimate(Method.RETURNS, mean, influence)
     if np.ptp(values) > 1e-12 * abs(mean):
         return estimate.allowing(skew(estimate))
     # Episodes that all retrace one path show that the process has no chance in it.

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pe_cli.data.policy import Actor, started
-from pe_cli.models.history.bandit import Bandit
 from pe_cli.models.history.diagnosis import diagnose
 from pe_cli.models.history.findings import Findings
 from pe_cli.models.history.screening import relevant_columns
@@ -91,10 +90,6 @@ class Histories:
             return self.can_simulate and bool(self.findings.history)
         varying = np.count_nonzero(np.ptp(self.sample.points, axis=0))
         return self.findings.is_noisy or bool(varying - len(self.columns) >= IRRELEVANT * varying)
-
-    @cached_property
-    def bandit(self) -> Bandit:
-        return Bandit(self.sample, self.models.taken.actions, self.columns)
 
     @cached_property
     def logged_world(self) -> World:
