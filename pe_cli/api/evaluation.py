@@ -182,7 +182,7 @@ def _summary(
     return RunSummary(
         context=context_of(job, logs, setup, data, warnings, resolved, identity),
         answer=answer,
-        solve=SolveReport.of(design, driver, ending),
+        solve=SolveReport.of(setup.training, design, driver, ending),
         policy=setup.policy.name if setup.policy else None,
         mean_return=MeanReturn(*ending.mean_return) if ending.mean_return else None,
     )

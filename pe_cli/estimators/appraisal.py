@@ -94,7 +94,8 @@ class Appraiser:
         metrics = {name: effect_on(each) for name, each in self._metrics.items()}
         segments = {
             column: {
-                name: Segment(size, own and effect_on(own)) for name, (size, own) in parts.items()
+                name: Segment(size, effect_on(own) if own else None)
+                for name, (size, own) in parts.items()
             }
             for column, parts in self._segments.items()
         }

@@ -45,7 +45,7 @@ class Conclusion:
 
     @property
     def answer(self) -> Answer | None:
-        return self.appraisal and self.appraisal.effect.answer
+        return self.appraisal.effect.answer if self.appraisal else None
 
     @property
     def status(self) -> Status:

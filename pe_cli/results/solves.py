@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pe_cli.data.episodes import Episodes
 from pe_cli.estimators.choice import Design
 from pe_cli.estimators.conclusion import Conclusion
 from pe_cli.results.answers import finite
@@ -56,7 +57,8 @@ class SolveReport:
     choice: ModelChoice | None = None
 
     @classmethod
-    def of(cls, design: Design, driver: Driver, ending: Conclusion) -> Self:
+    def of(cls, logs: Episodes, design: Design, driver: Driver, ending: Conclusion) -> Self:
+        """`logs` are the training episodes, before any weights repeated them."""
         problem, solver, outcome = driver.problem, driver.solver, ending.outcome
         resolved, score = solver.resolved(), outcome.score
         return cls(
@@ -65,9 +67,9 @@ class SolveReport:
             algo=resolve(driver.settings.algo),
             route=resolved.get("route"),
             reason=resolved.get("reason"),
-            n=problem.n,
+            n=logs.n,
             d=problem.width,
-            episodes=problem.episodes.count,
+            episodes=logs.count,
             epochs=solver.epoch,
             steps=solver.steps,
             passes=solver.rows_touched / problem.n,

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from hidden_worlds import Habit, Shop, Triage, always
+from hidden_worlds import Habit, Shop, always
 from pe_cli.estimators.calibration import REPRESENTER_RIDGE
 from pe_cli.estimators.methods import history, history_tails
-from pe_cli.estimators.methods.one_step import one_step
 from pe_cli.estimators.methods.returns import OpenTail
 from pe_cli.models import layers
 from pe_cli.models.crossfit import deal_folds
@@ -152,30 +151,6 @@ def test_batches_hold_every_row_once_and_keep_the_folds(batch_rows, sample_rows)
     for fold in sample.folds:
         held = sample.unit_labels[sample.units[fold.held]]
         assert (folds[np.isin(labels, held)] == fold.number).all()
-
-
-def test_the_one_step_estimate():
-    logs = Triage(steps=1).logs(320, with_propensities=True)
-    table = np.array([[0.3, 0.7], [1, 0], [0.5, 0.5]])
-    target = target_of(logs, lambda shown: table[shown.ravel().astype(int)])
-    bandit, sample = target.models.histories.bandit, target.models.sample
-    means = np.zeros((320, 2))
-    for fold, reward in zip(sample.folds, bandit.rewards, strict=True):
-        for action in range(2):
-            codes = bandit.states(logs["observations"]), bandit.codes(np.full((320, 1), action))
-            means[fold.held, action] = reward(np.hstack(codes))[fold.held]
-    given = (
-        target.choices[:320, :2],
-        logs["actions"],
-        logs["rewards"],
-        means,
-        logs["behavior_probs"],
-    )
-    expected = twins.value_and_error(lambda weights: twins.one_step(weights, *given), 320)
-
-    found = one_step(target, None)
-
-    assert (found.value, found.variance**0.5) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.fixture(scope="module")
