@@ -13,6 +13,7 @@ import numpy as np
 from pe_cli.data.actions import ActionSet
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.frequencies import strength
 from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.conditionals import Category, Expectation, Learning
 from pe_cli.models.history.memory import clocks, remembered
@@ -29,7 +30,6 @@ FLAGGED_STEPS = 6
 # A column's strength is judged at this many rows, by swapping in its values from so many others.
 PROBE_ROWS = 2000
 DONORS = 8
-STRONG_QUANTILE = 0.95
 BLOCK_ENTRIES = 1 << 20
 
 
@@ -120,7 +120,7 @@ class Regressions:
     @cached_property
     def loggers(self) -> Sequence[Category]:
         learner = Learning(Category, self.coded.contexts, self.coded.actions[:, 0])
-        return cross_fit(learner, self.sample.folds).fits
+        return self._fits(learner, self.sample.folds)
 
     @cached_property
     def hazards(self) -> Sequence[Category]:
@@ -129,7 +129,13 @@ class Regressions:
     @cached_property
     def outcomes(self) -> Sequence[Expectation]:
         learner = Learning(Expectation, self.coded.pairs, self._returns)
-        return cross_fit(learner, self._seen_folds).fits
+        return self._fits(learner, self._seen_folds)
+
+    def _fits(self, learner: Learning, folds: list[Fold]) -> Sequence:
+        """For whole sequences these give no value, only overlap and sensitivity, so one will do."""
+        if self.oldest and not self.is_lost.any():
+            return [learner.fit(folds[0])] * len(folds)
+        return cross_fit(learner, folds).fits
 
     @cached_property
     def _spread(self) -> Expectation:
@@ -157,29 +163,23 @@ class Regressions:
         return sums_to_go(data.rewards, links)
 
     def strongest_column(self) -> tuple[int, float]:
-        """The column that moves the odds of the logged actions most, and the factor that it does
-        not pass on 95% of the rows. It is set against the odds with that column drawn afresh."""
+        """The column that moves the odds of the logged actions most, beside the odds with that
+        column drawn afresh, and its `strength`."""
         coded, logger, rng = self.coded, self.loggers[0], np.random.default_rng(self.sample.seed)
         rows, *donors = rng.integers(self.sample.n, size=(1 + DONORS, PROBE_ROWS))
         probe = Coded(*(each[rows] for each in coded))
         columns = np.append(np.arange(self.sample.points.shape[1]), self.label_means.sources)
         sources = columns.astype(int)[self.columns][self.state_coding.sources]
-        usual, strengths = _log_odds(_chance_of_action(logger, probe)), {}
+        usual, strengths = _chance_of_action(logger, probe), {}
         for column in np.unique(sources).tolist():
             places, chances = np.flatnonzero(sources == column), []
             for others in donors:
                 contexts = probe.contexts.copy()
                 contexts[:, places] = coded.contexts[np.ix_(others, places)]
                 chances.append(_chance_of_action(logger, probe._replace(contexts=contexts)))
-            moves = np.abs(usual - _log_odds(np.mean(chances, axis=0)))
-            strengths[column] = float(np.exp(np.quantile(moves, STRONG_QUANTILE)))
+            strengths[column] = strength(usual, np.mean(chances, axis=0))
         return max(strengths.items(), key=lambda pair: pair[1])
 
 
 def _chance_of_action(logger: Category, rows: Coded) -> np.ndarray:
     return (logger.chances(rows.contexts) * (rows.actions == logger.levels)).sum(axis=1)
-
-
-def _log_odds(chances: np.ndarray) -> np.ndarray:
-    chances = chances.clip(1e-4, 1 - 1e-4)
-    return np.log(chances / (1 - chances))

@@ -11,6 +11,7 @@ from pe_cli.data.actions import ActionSet
 from pe_cli.data.survey import MOST_ACTIONS
 from pe_cli.data.transitions import Transitions
 from pe_cli.data.whole import whole_episodes
+from pe_cli.models.frequencies import Frequencies
 from pe_cli.models.history.batches import batch_rows
 from pe_cli.models.ledger import Ledger
 from pe_cli.models.population import population
@@ -101,6 +102,8 @@ class Rows:
             return None
         if self.parent:
             return self._own(np.asarray(self.parent.propensities))
+        if self._frequencies:
+            return self._frequencies.propensities
         least = self.logs.n**-0.5 / len(self.regressions.loggers[0].levels)
         return np.maximum(self._predicted(self.regressions.propensities), least)
 
@@ -113,16 +116,32 @@ class Rows:
     @cached_property
     def expected_returns(self) -> np.ndarray:
         """The logging policy's, from each row on, given its history and action."""
+        if self._frequencies:
+            return self._frequencies.expected_returns
         return self._predicted(self.regressions.returns)
 
     @cached_property
     def spreads(self) -> np.ndarray:
         """How far the return usually lies from that."""
+        if self._frequencies:
+            return self._frequencies.spreads
         return self._predicted(self.regressions.spreads)
 
     @cached_property
     def strongest_column(self) -> tuple[int, float]:
-        return self.regressions.strongest_column()
+        return (self._frequencies or self.regressions).strongest_column()
+
+    @cached_property
+    def _frequencies(self) -> Frequencies | None:
+        """They are exact and quick, where the sample is all the logs and makes a full table."""
+        models = self.models
+        if models.is_reweighted or not models.is_tabular or models.sample.n < self.logs.n:
+            return None
+        if (histories := models.histories) and (
+            histories.findings.history or (histories.is_one_step and histories.has_thin_cells)
+        ):
+            return None
+        return Frequencies(models.sample, models.taken.choices.argmax(axis=1), models.asked)
 
     @property
     def can_learn(self) -> bool:

@@ -43,7 +43,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     if not (target.policy and rows.can_learn) or rows.propensities is None:
         return None
     ledger, roster = rows.ledger, models.logs.roster
-    direct, target.chances, untried = _predictions(target)
+    direct, predicted, target.chances, untried = _predictions(target)
     shares = roster.shares
     weights = np.asarray(target.row_ratios) * (rows.followed if rows.is_censored else 1)
 
@@ -57,7 +57,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     is_short = shortfall > calibration.SHORTFALL_SCORE * noise + 1e-9
     share = float(max(shares @ untried, is_short * shortfall))
 
-    terms = Terms(direct, rows.expected_returns, weights, ledger.rewards)
+    terms = Terms(direct, predicted, weights, ledger.rewards)
     value, effects = normalised(terms, shares)
     if target.has_true_ratios and not (share or rows.is_censored):
         value, effects = min((value, effects), regressed(terms, shares), key=lambda e: e[1] @ e[1])
@@ -95,8 +95,8 @@ def regressed(terms: Terms, shares: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _predictions(target: Target) -> list[np.ndarray]:
-    """For each row, the policy's predicted reward, its probability of the logged action, and its
-    probability of one that the logs never take."""
+    """For each row, the predicted rewards of the policy and of the logged action, and the policy's
+    probabilities of that action and of one that the logs never take."""
     models, regressions, parts = target.models, target.models.rows.regressions, []
     actions = models.taken.actions
     is_untried = ~np.isin(np.arange(actions.count + 1), models.rows.tried)
@@ -104,9 +104,8 @@ def _predictions(target: Target) -> list[np.ndarray]:
         choices = target.choices_in(data, number)
         rows, chosen, chances = _support(choices, np.random.default_rng([models.seed, 11, number]))
         direct = np.bincount(rows, chances * regressions.returns_of(coded, rows, chosen), data.n)
-        parts.append(
-            (direct, choices[np.arange(data.n), coded.actions[:, 0]], choices @ is_untried)
-        )
+        taken = choices[np.arange(data.n), coded.actions[:, 0]]
+        parts.append((direct, regressions.returns(coded), taken, choices @ is_untried))
     return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
