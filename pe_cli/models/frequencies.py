@@ -17,7 +17,9 @@ class Frequencies:
     def __init__(self, sample: Sample, taken: np.ndarray, question: Question) -> None:
         """`taken` numbers the rows' actions."""
         self.sample, self.taken, self.states = sample, taken, sample.state_ids[: sample.n]
-        self.propensities = np.divide(*self._counts(self.states))
+        # One more row of the usual actions, lest a state seen once seem to leave no choice.
+        (same, rows), usual = self._counts(self.states), np.bincount(taken)[taken] / sample.n
+        self.propensities = (same + usual) / (rows + 1)
         cells = _joined(_joined(self.states, taken), sample.ages * bool(question.horizon))
         sizes, returns = np.bincount(cells), sample.returns(question)
         self.expected_returns = (np.bincount(cells, returns) / sizes)[cells]
