@@ -1,43 +1,32 @@
 """A result as one HTML page that needs no other file, for readers who did not run it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from pe_cli.report import phrases
+from pe_cli.report.charts import Chart, Line, strength_place
 from pe_cli.report.data import data_lines
-from pe_cli.report.summaries import LEAST_SHOWN_SHARE
-from pe_cli.report.text import interval
-from pe_cli.results.answers import AnswerReport, Value
-from pe_cli.results.summaries import (
-    LOGGED,
-    Context,
-    ImprovementSummary,
-    Ranked,
-    RankingSummary,
-    RunSummary,
-)
+from pe_cli.report.standings import Standing, Standings, Summary
+from pe_cli.results.answers import Value
+from pe_cli.results.summaries import LOGGED, Context, ImprovementSummary, RankingSummary
+from pe_cli.system.errors import listed
 from pe_cli.system.wording import as_flags
 
-Summary = RunSummary | ImprovementSummary | RankingSummary
 LOGGED_NAME = "what the logs did"
+MOST_NAMES = 4
+OUTCOMES = {None: "not checked", True: "checked", False: "in doubt"}
 
 
-class Bar(NamedTuple):
-    """Places on the scale of gains, in per cent."""
-
-    low: float
-    estimate: float
-    high: float
-    zero: float
+class Verdict(NamedTuple):
+    headline: str
+    reasons: list[str]
+    tone: str = "undecided"  # a merit, or "mixed"
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    answer: AnswerReport
-    gain: Value | None  # None for the logging policy
-    merit: str  # "better", "worse" or "undecided", beside the logging policy
-    beats: tuple[str, ...] = ()
-    bar: Bar | None = None
+class Premise(NamedTuple):
+    text: str
+    outcome: str
+    policies: str = ""  # unless it is the same for all
 
 
 def page_html(summary: Summary, is_whole: bool = True) -> str:
@@ -51,124 +40,180 @@ def page_html(summary: Summary, is_whole: bool = True) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"figure": _figure, "as_flags": as_flags}
-    rows, context = _rows(summary), summary.context
-    headline, reason = _verdict(summary, rows)
+    templates.filters |= {
+        "figure": _figure,
+        "sentence": _sentence,
+        "name": _name,
+        "as_flags": as_flags,
+    }
+    standings, context = Standings.of(summary), summary.context
+    answers = [each.answer for each in standings.policies]
+    observed = next(filter(None, (each.observed_strength for each in answers)), None)
+    most = max(2, observed.strength if observed else 1, *(each.robustness or 1 for each in answers))
     return templates.get_template("page.html").render(
         is_whole=is_whole,
-        headline=headline,
-        reason=reason,
-        context=context,
-        rows=rows,
-        least_shown_share=LEAST_SHOWN_SHARE,
         is_ranking=isinstance(summary, RankingSummary),
-        assumptions=_assumptions(context, rows),
-        remarks=list(dict.fromkeys(text for row in rows for text in row.answer.remarks)),
+        is_improved=isinstance(summary, ImprovementSummary),
+        context=context,
+        standings=standings,
+        phrases=phrases,
+        verdict=_verdict(summary, standings),
+        meaning=_meaning(context),
+        gains=Chart.of("policy", list(map(_policy_line, standings.policies))),
+        guardrails=list(_guardrails(standings)),
+        segments=list(_segments(standings)),
+        observed=observed,
+        place=lambda strength: strength_place(strength, most),
+        premises=_premises(standings),
+        remarks=list(dict.fromkeys(text for each in answers for text in each.remarks)),
         data={heading: text for heading, text in data_lines(context.data).items() if text},
     )
 
 
-def _rows(summary: Summary) -> list[Row]:
-    if isinstance(summary, RankingSummary):
-        rows = [_ranked_row(each, summary.logged) for each in summary.policies]
-    else:
-        rows = [_only_row(summary)]
-    reach = [0.0, *(each for row in rows if row.gain for each in vars(row.gain).values() if each)]
-    least, most = min(reach), max(reach)
-    return [replace(row, bar=_bar(row.gain, least, most)) if row.gain else row for row in rows]
-
-
-def _ranked_row(ranked: Ranked, logged: Ranked) -> Row:
-    """Its merit is by the ranking's joint test, which is stricter than its gain's own interval."""
-    merit = _merit(LOGGED in ranked.beats, ranked.name in logged.beats)
-    gain = None if ranked is logged else _gain(ranked.answer)
-    return Row(_name(ranked.name), ranked.answer, gain, merit, tuple(map(_name, ranked.beats)))
-
-
-def _only_row(summary: RunSummary | ImprovementSummary) -> Row:
-    if isinstance(summary, ImprovementSummary):
-        name = "the improved policy"
-    elif summary.policy:
-        name = f"“{summary.policy}”"
-    else:
-        name = "the target policy" if summary.context.data.ratios else LOGGED_NAME
-    gain = _gain(summary.answer)
-    merit = (gain or Value()).merit(summary.context.minimize)
-    return Row(
-        name, summary.answer, gain, _merit(merit.is_surely_positive, merit.is_surely_negative)
-    )
-
-
-def _name(name: str) -> str:
-    """In quotes, since a name such as nobody would otherwise read as part of the sentence."""
-    return LOGGED_NAME if name == LOGGED else f"“{name}”"
-
-
-def _gain(answer: AnswerReport) -> Value | None:
-    """One that cannot be trusted is not shown, so that it cannot be quoted."""
-    has_gain = answer.gain and answer.gain.estimate is not None
-    return answer.gain if has_gain and not answer.is_undetermined else None
-
-
-def _merit(is_better: bool, is_worse: bool) -> str:
-    return "better" if is_better else "worse" if is_worse else "undecided"
-
-
-def _bar(gain: Value, least: float, most: float) -> Bar:
-    low = least if gain.low is None else gain.low
-    high = most if gain.high is None else gain.high
-    places = (low, gain.estimate or 0, high, 0)
-    return Bar(*(round(3 + 94 * (each - least) / (most - least or 1), 2) for each in places))
-
-
-def _verdict(summary: Summary, rows: list[Row]) -> tuple[str, str]:
-    """A headline, and the sentence that backs it."""
-    first, *others = rows
-    value, gain = first.answer.value, first.gain
-    if first.answer.is_undetermined:
-        return "These logs cannot answer", _sentence(first.answer.advice or summary.message)
+def _verdict(summary: Summary, standings: Standings) -> Verdict:
+    leader = standings.leader
+    if leader.answer.is_undetermined:
+        reason = _sentence(leader.answer.advice or summary.message)
+        return Verdict("These logs cannot answer", [reason])
     if not summary.status.is_success and not isinstance(summary, RankingSummary):
-        return "This run did not reach an answer", _sentence(summary.message)
-    if value.estimate is None:
-        return "Nothing shows what this policy is worth", "No episodes were kept back to judge it."
-    worth = f"Its value is {_figure(value.estimate)} ({interval(value, 4)})."
-    if gain:
-        worth += f" It differs from {LOGGED_NAME} by {_figure(gain.estimate, '+')}"
-        worth += f" ({interval(gain, 4)})."
-    if isinstance(summary, RankingSummary):
-        known = [each for each in others if not each.answer.is_undetermined]
-        among = " of those that the logs can value" * (len(known) < len(others))
-        if not known:
-            return "These logs can value only " + first.name, worth
-        if rivals := [each.name for each in known if each.name not in first.beats]:
-            doubt = f"The logs cannot tell it from {', '.join(rivals)}."
-            return f"No clear winner: {first.name} leads{among}", f"{doubt} {worth}"
-        return f"The best{among} is {first.name}", worth
-    if not gain:
-        return f"The value of {first.name} is {_figure(value.estimate)}", _sentence(
-            interval(value, 4)
+        return Verdict("This run did not reach an answer", [_sentence(summary.message)])
+    if leader.answer.value.estimate is None:
+        reason = "No episodes were kept back to judge it."
+        return Verdict("Nothing shows what this policy is worth", [reason])
+    headline, is_decided = _headline(standings)
+    worth = f"Its value is {_with_interval(leader.answer.value)}."
+    if leader.gain:
+        worth += f" It differs from {LOGGED_NAME} by {_with_interval(leader.gain, '+')}."
+    reasons, tone = [worth], str(leader.merit) if is_decided else "undecided"
+    if rivals := standings.rivals:
+        reasons.insert(0, f"The logs cannot tell it from {_names(rivals)}.")
+    if harms := phrases.harms(leader, standings.context.minimize):
+        headline += f", {'and' if leader.merit == 'worse' else 'but'} it {harms}"
+        tone = "worse" if leader.merit == "worse" else "mixed"
+    if needed := phrases.episodes_needed(leader):
+        reasons.append(_sentence(needed))
+    if (condition := phrases.condition(standings)) and len(standings.valued) > leader.is_logged:
+        grounds = [f"This holds only{condition}", *phrases.sensitivity(leader.answer)]
+        reasons.append(" ".join(f"{each[0].upper()}{each[1:]}." for each in grounds))
+    return Verdict(headline, reasons, tone)
+
+
+def _headline(standings: Standings) -> tuple[str, bool]:
+    """With whether it prefers one policy to another."""
+    leader, name = standings.leader, _name(standings.leader)
+    if len(standings.policies) > 1:
+        among = " of those that the logs can value" * (
+            len(standings.valued) < len(standings.policies)
         )
-    if first.merit == "undecided":
-        return f"The logs cannot tell {first.name} from {LOGGED_NAME}", worth
-    return f"Compared with {LOGGED_NAME}, {first.name} is {first.merit}", worth
+        if len(standings.valued) == 1:
+            return f"These logs can value only {name}", False
+        if standings.rivals:
+            return f"No clear winner: {name} leads{among}", False
+        return f"The best{among} is {name}", True
+    if not leader.gain:
+        return f"The value of {name} is {_figure(leader.answer.value.estimate)}", False
+    if leader.merit == "undecided":
+        return f"The logs cannot tell {name} from {LOGGED_NAME}", False
+    return f"Compared with {LOGGED_NAME}, {name} is {leader.merit}", True
 
 
-def _assumptions(context: Context, rows: list[Row]) -> list[str]:
-    assumptions = ["Episodes are independent, and future ones will be like these."]
-    if all(row.name == LOGGED_NAME for row in rows):
-        return assumptions
-    if context.data.behavior_probs or context.data.ratios:
-        return [*assumptions, "The logged probabilities are those by which actions were chosen."]
+def _meaning(context: Context) -> str:
+    """Of a value, in the words of the user's columns."""
+    data, columns = context.data, context.data.columns
+    outcome = " plus ".join(
+        f"“{name}”" for role in ("rewards", "final_reward") for name in columns.get(role, ())
+    )
+    if data.n == data.terminated:
+        text = f"the mean {outcome or 'reward'} of one decision"
+    else:
+        text = f"the mean total of {outcome or 'the rewards'} in an episode"
+        text += f", over its first {context.horizon} steps" if context.horizon else ""
+        is_discounted = context.gamma not in (None, 1)
+        text += (
+            f", with each step counted {context.gamma:g} times the last" if is_discounted else ""
+        )
+    text += ", had no episode been lost" * bool(data.censored)
+    return f"A value is {text}. {'Lower' if context.minimize else 'Higher'} is better."
+
+
+def _policy_line(policy: Standing) -> Line:
+    answer, beaten = policy.answer, [_quoted(name) for name in policy.beats]
+    note = ", ".join(beaten) if len(beaten) <= MOST_NAMES else f"{len(beaten)} others"
+    advice = (answer.advice or "no value") if answer.is_undetermined else None
+    note = note and f"surely beats {note}"
+    return Line(_name(policy), answer.value, policy.gain, policy.merit, note, advice)
+
+
+def _guardrails(standings: Standings) -> Iterator[tuple[str, bool, Chart]]:
+    """Each metric's name, whether less is better, and its chart."""
+    for name, first in standings.leader.answer.metrics.items():
+        own = ((each, each.answer.metrics.get(name)) for each in standings.policies)
+        lines = [Line.of(_name(policy), each, first.minimize) for policy, each in own if each]
+        yield name, first.minimize, Chart.of("policy", lines)
+
+
+def _segments(standings: Standings) -> Iterator[tuple[Standing, list[Chart]]]:
+    minimize = standings.context.minimize
+    for policy in sorted(standings.policies, key=lambda each: each.is_logged):
+        charts = [
+            Chart.of(
+                column,
+                [
+                    Line.of(k, each, minimize, f"{each.episodes:,} episodes")
+                    for k, each in own.items()
+                ],
+            )
+            for column, own in policy.answer.segments.items()
+        ]
+        if charts:
+            yield policy, charts
+
+
+def _premises(standings: Standings) -> list[Premise]:
+    found: dict[tuple[str, str], list[Standing]] = {}
+    for policy in standings.policies:
+        for each in policy.answer.assumptions:
+            outcome = OUTCOMES[each.holds if each.checked else None]
+            found.setdefault((each.text, outcome), []).append(policy)
+    if not found:  # earlier releases stored none
+        texts = ["Episodes are independent, and future ones will be like these."]
+        if standings.candidates and not standings.trusts_observations:
+            texts.append("The logged probabilities are those by which actions were chosen.")
+        texts += [_sentence(phrases.NOTHING_HIDDEN)] * standings.trusts_observations
+        return [Premise(text, OUTCOMES[None]) for text in texts]
     return [
-        *assumptions,
-        "Whoever chose the logged actions saw nothing that bears on the outcomes and is missing "
-        "from the observations. The logs hold no probabilities, so they cannot check this. If it "
-        "is false, even a clear verdict may be wrong.",
+        Premise(*key, "" if len(own) >= len(standings.candidates) else _names(own))
+        for key, own in found.items()
     ]
 
 
+def _name(policy: Standing) -> str:
+    if policy.is_logged or not policy.is_named:
+        return LOGGED_NAME if policy.is_logged else policy.name
+    return f"“{policy.name}”"
+
+
+def _quoted(name: str) -> str:
+    """Without quotes, a name such as nobody would read as part of the sentence."""
+    return LOGGED_NAME if name == LOGGED else f"“{name}”"
+
+
+def _names(policies: list[Standing]) -> str:
+    more = len(policies) - MOST_NAMES
+    return listed(map(_name, policies[:MOST_NAMES])) + (f" and {more} more" if more > 0 else "")
+
+
+def _with_interval(value: Value, sign: str = "") -> str:
+    if value.low is None and value.high is None:
+        return f"{_figure(value.estimate, sign)}, with no interval"
+    low, high = (_figure(each, sign) for each in (value.low, value.high))
+    return f"{_figure(value.estimate, sign)} (95% interval {low} to {high})"
+
+
 def _figure(number: float | None, sign: str = "") -> str:
-    return "unknown" if number is None else f"{number:{sign}.4g}"
+    if number is None:
+        return "unknown"
+    return format(number, f"{sign},.0f" if 1000 <= abs(number) < 1e15 else f"{sign}.4g")
 
 
 def _sentence(clause: str) -> str:

@@ -1,84 +1,223 @@
-"""Each call's result in a few plain lines."""
+"""Each call's result for the terminal: the answer first, and below it how that was found."""
 
+from pe_cli.report import phrases
 from pe_cli.report.data import data_lines
+from pe_cli.report.standings import Standing, Standings, effect_merit
 from pe_cli.report.text import aligned, gain_in_words, headed, interval
-from pe_cli.results.answers import Value
+from pe_cli.results.answers import Metric, Segment, Value
 from pe_cli.results.solves import SolveReport
-from pe_cli.results.summaries import LOGGED, ImprovementSummary, Ranked, RankingSummary, RunSummary
+from pe_cli.results.summaries import Context, ImprovementSummary, RankingSummary, RunSummary
+from pe_cli.system.errors import listed
 
 Lines = dict[str, str | None]
-# A smaller chance would be shown as 0.0%.
-LEAST_SHOWN_SHARE = 0.0005
+READING = ("data", "dropped", "missing", "read as")
+EFFECT_HEADS = ["value", "95% interval", "gain", "95% interval"]
 
 
 def run_text(summary: RunSummary) -> str:
-    described = data_lines(summary.context.data)
-    shown = ("data", "dropped", "missing", "read as", "features", "ratios")
-    lines = {heading: described.get(heading) for heading in shown} | _solver_lines(summary)
-    return headed(lines if summary.answer.value.estimate is None else lines | _value_lines(summary))
-
-
-def improvement_text(summary: ImprovementSummary) -> str:
-    context, value, gain = summary.context, summary.answer.value, summary.answer.gain
-    lines = {
-        "data": data_lines(context.data)["data"],
-        "features": context.settings["features"] or "the file's own",
-        "policy": f"{summary.policy}: {summary.message}",
-        "folder": context.out,
-        "question": context.question,
-        "check": "\n".join(summary.answer.remarks),
-    }
-    if value.estimate is not None and gain:
-        held = f"by {summary.held_episodes} held-out episodes"
-        lines["value"] = f"{value.estimate:.6g}, {held}; {interval(value)}"
-        lines["gain"] = f"{gain.estimate:+.6g} over the logging policy; {interval(gain)}"
-    return headed(lines | {"verdict": summary.verdict})
-
-
-def ranking_text(summary: RankingSummary) -> str:
-    remarks = dict.fromkeys(text for each in summary.policies for text in each.answer.remarks)
-    head = {
-        "data": data_lines(summary.context.data)["data"],
-        "question": summary.context.question,
-        "check": "\n".join(remarks),
-        "best": _best(summary),
-    }
-    rows = [
-        ["policy", "value", "95% interval", "gain", "95% interval", "unsupported", "surely beats"]
-    ]
-    rows += map(_ranking_row, summary.policies)
-    if any(each.answer.model_value is not None for each in summary.policies):
-        models = (each.answer.model_value for each in summary.policies)
-        cells = ["model", *("" if each is None else f"{each:.5g}" for each in models)]
-        rows = [[*row[:-1], cell, row[-1]] for row, cell in zip(rows, cells, strict=True)]
-    return f"{headed(head)}\n\n{aligned(rows)}"
-
-
-def _best(summary: RankingSummary) -> str:
-    known = [each for each in summary.policies if not each.answer.is_undetermined]
-    if not known:
-        return "unknown"
-    first, *others = known
-    if rivals := [each.name for each in others if each.name not in first.beats]:
-        return f"{first.name}, but the logs cannot tell it from {', '.join(rivals)}"
-    return (
-        f"{first.name}, beyond doubt{' among those with a value' if summary.undetermined else ''}"
+    standings, answer, context = Standings.of(summary), summary.answer, summary.context
+    details = _reading(context, "features", "ratios") | _solver_lines(summary)
+    if answer.value.estimate is None:
+        return headed(details)
+    lines: Lines = {}
+    if answer.is_undetermined:
+        lines["verdict"] = "these logs cannot answer"
+    elif (gain := standings.leader.gain) and answer.trusted:
+        verdict = f"beside the logging policy, {gain_in_words(gain.merit(context.minimize))}"
+        lines["verdict"] = _qualified(verdict, standings)
+    lines["value"] = _value(summary) + ("; not to be trusted" if answer.trusted is False else "")
+    lines["gain"] = _gain(standings.leader.gain) if answer.trusted else None
+    lines["question"] = (
+        f"{context.question}, under {summary.policy}" if summary.policy else context.question
+    )
+    return _paragraphs(
+        headed(lines | _grounds(standings)), headed(_method_lines(summary) | details)
     )
 
 
-def _ranking_row(ranked: Ranked) -> list[str]:
-    def cells(value: Value, form: str) -> list[str]:
-        figures = (value.estimate, value.low, value.high)
-        estimate, low, high = ("?" if each is None else format(each, form) for each in figures)
-        return [estimate, f"{low} to {high}"]
+def improvement_text(summary: ImprovementSummary) -> str:
+    standings, context, answer = Standings.of(summary), summary.context, summary.answer
+    lines: Lines = {"verdict": _qualified(summary.verdict, standings)}
+    if answer.value.estimate is not None and answer.gain:
+        held = f"by {summary.held_episodes} held-out episodes"
+        lines["value"] = f"{answer.value.estimate:.6g}, {held}; {interval(answer.value)}"
+        lines["gain"] = _gain(answer.gain)
+    lines["question"] = context.question
+    details = _reading(context) | {
+        "features": context.settings["features"] or "the file's own",
+        "policy": f"{summary.policy}: {summary.message}",
+        "folder": context.out,
+    }
+    return _paragraphs(headed(lines | _grounds(standings)), headed(details))
 
-    return [
-        ranked.name,
-        *cells(ranked.value, ".5g"),
-        *(["", ""] if ranked.name == LOGGED else cells(ranked.gain, "+.4g")),
-        f"{ranked.unsupported:.1%}",
-        "(undetermined)" if ranked.answer.is_undetermined else ", ".join(ranked.beats),
+
+def ranking_text(summary: RankingSummary) -> str:
+    standings, context = Standings.of(summary), summary.context
+    policies, candidate = standings.policies, next(iter(standings.candidates), standings.leader)
+    remarks = dict.fromkeys(text for each in policies for text in each.answer.remarks)
+    rows = [["policy", *EFFECT_HEADS, "unsupported", "surely beats"], *map(_ranking_row, policies)]
+    if any(each.answer.model_value is not None for each in policies):
+        models = (each.answer.model_value for each in policies)
+        cells = ["model", *("" if each is None else f"{each:.5g}" for each in models)]
+        rows = [[*row[:-1], cell, row[-1]] for row, cell in zip(rows, cells, strict=True)]
+    guardrails = [
+        [name, each.name, *_effect_cells(metric, metric.minimize)]
+        for name in standings.leader.answer.metrics
+        for each in policies
+        if (metric := each.answer.metrics.get(name))
     ]
+    unused = {each.name: each.answer.unused_propensities for each in standings.candidates}
+    reasons = dict.fromkeys(filter(None, unused.values()))
+    heads = ["policy", "agreement", "effective episodes", "episodes needed", "robustness"]
+    overlap = [_table(heads, list(map(_grounds_row, standings.candidates)))] + [
+        "the logged probabilities did not give the number for "
+        f"{listed((name for name in unused if unused[name] == why), 4)}, since {why}"
+        for why in reasons
+    ]
+    grounds: Lines = {
+        "overlap": "\n".join(filter(None, overlap)),
+        "metrics": _table(["guardrail", "policy", *EFFECT_HEADS, ""], guardrails),
+        "segments": _segments(candidate, context, f"under {candidate.name}"),
+        "assumes": _assumed(standings, candidate),
+        "check": "\n".join(remarks),
+    }
+    head = headed({"best": _best(standings), "question": context.question})
+    return _paragraphs(head, aligned(rows), headed(grounds), headed(_reading(context)))
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def _reading(context: Context, *more: str) -> Lines:
+    described = data_lines(context.data)
+    return {heading: described.get(heading) for heading in (*READING, *more)}
+
+
+def _qualified(verdict: str, standings: Standings) -> str:
+    """With what it rests on, and what it costs."""
+    leader = standings.leader
+    verdict += "" if leader.merit == "undecided" else phrases.condition(standings)
+    harms = phrases.harms(leader, standings.context.minimize)
+    return (
+        f"{verdict}; {'and' if leader.merit == 'worse' else 'but'} it {harms}" if harms else verdict
+    )
+
+
+def _best(standings: Standings) -> str:
+    if not standings.valued:
+        return "unknown"
+    leader, among = standings.leader, len(standings.valued) < len(standings.policies)
+    if rivals := [each.name for each in standings.rivals]:
+        best = f"{leader.name}, but the logs cannot tell it from {listed(rivals)}"
+    elif len(standings.valued) == 1:
+        best = f"unknown, since only {leader.name} has a value"
+    else:
+        best = f"{leader.name}, beyond doubt{' among those with a value' * among}"
+        best += phrases.condition(standings)
+    harms = phrases.harms(leader, standings.context.minimize)
+    return f"{best}; but {leader.name} {harms}" if harms else best
+
+
+def _grounds(standings: Standings) -> Lines:
+    """Of a result's one policy."""
+    policy = standings.leader
+    guardrails = [
+        [name, *_effect_cells(each, each.minimize)] for name, each in policy.answer.metrics.items()
+    ]
+    return {
+        "overlap": "\n".join(phrases.overlap(policy, standings.episodes)),
+        "needed": phrases.episodes_needed(policy),
+        "metrics": _table(["guardrail", *EFFECT_HEADS, ""], guardrails),
+        "segments": _segments(policy, standings.context, "segment"),
+        "assumes": _assumed(standings, policy),
+        "check": "\n".join(policy.answer.remarks),
+    }
+
+
+def _assumed(standings: Standings, policy: Standing) -> str:
+    lines = [phrases.NOTHING_HIDDEN] if standings.trusts_observations else []
+    if (strength := standings.context.confounding or 1) > 1 and standings.candidates:
+        lines = [
+            "the intervals allow for a hidden factor that moved the odds of the logged actions up "
+            f"to {phrases.times(strength)}"
+        ]
+    found = phrases.sensitivity(policy.answer)
+    if policy.answer.robustness and len(standings.policies) > 1:
+        found[0] = f"for {policy.name}, {found[0]}"
+    if standings.context.data.censored:
+        found.append("who was lost depends only on what had been logged by then")
+    return "\n".join(lines + found)
+
+
+def _segments(policy: Standing, context: Context, heading: str) -> str:
+    rows = [
+        [f"{column} = {label}", str(each.episodes), *_effect_cells(each, context.minimize)]
+        for column, segments in policy.answer.segments.items()
+        for label, each in segments.items()
+    ]
+    return _table([heading, "episodes", *EFFECT_HEADS, ""], rows)
+
+
+def _table(heads: list[str], rows: list[list[str]]) -> str:
+    """Without the columns that are empty in every row, or nothing if only names are left."""
+    used = [place for place in range(len(heads)) if any(row[place] for row in rows)]
+    return aligned([[row[at] for at in used] for row in (heads, *rows)]) if used[1:] else ""
+
+
+def _cells(value: Value | None, form: str) -> list[str]:
+    if not value:
+        return ["", ""]
+    figures = (value.estimate, value.low, value.high)
+    estimate, low, high = ("?" if each is None else format(each, form) for each in figures)
+    return [estimate, f"{low} to {high}"]
+
+
+def _effect_cells(effect: Metric | Segment, minimize: bool) -> list[str]:
+    if effect.advice:
+        return ["?", "", "", "", "(undetermined)"]
+    merit = effect_merit(effect, minimize) if effect.gain else ""
+    return [*_cells(effect.value, ".5g"), *_cells(effect.gain, "+.4g"), merit]
+
+
+def _ranking_row(policy: Standing) -> list[str]:
+    answer = policy.answer
+    return [
+        policy.name,
+        *_cells(answer.value, ".5g"),
+        *_cells(None if policy.is_logged else answer.gain, "+.4g"),
+        f"{answer.unsupported or 0:.1%}",
+        "(undetermined)" if answer.is_undetermined else listed(policy.beats),
+    ]
+
+
+def _grounds_row(policy: Standing) -> list[str]:
+    answer, needed = policy.answer, "more would not help" * bool(phrases.episodes_needed(policy))
+    return [
+        policy.name,
+        "" if answer.agreement is None else phrases.share(answer.agreement),
+        "" if answer.effective_episodes is None else phrases.count(answer.effective_episodes),
+        f"{answer.episodes_needed:,}" if answer.episodes_needed else needed,
+        f"{answer.robustness:.3g}" if answer.robustness else "",
+    ]
+
+
+def _gain(gain: Value | None) -> str | None:
+    return f"{gain.estimate:+.6g} over the logging policy; {interval(gain)}" if gain else None
+
+
+def _method_lines(summary: RunSummary) -> Lines:
+    estimates, lines = summary.answer.estimates, Lines()
+    if len(estimates) > 1:
+        lines["by"] = "\n".join(
+            f"{each.method}: {each.estimate:.6g}, {interval(each)}" for each in estimates
+        )
+    if observed := summary.mean_return:
+        lines["returns"] = (
+            f"{observed.mean:.6g}, the mean discounted return of {observed.episodes} complete "
+            "episodes"
+        )
+    return lines
 
 
 def _solver_lines(summary: RunSummary) -> Lines:
@@ -108,32 +247,6 @@ def _holdout(solve: SolveReport) -> str | None:
     errors = {"returns": held.return_rmse, "TD targets": held.td_rmse}
     known = [f"{error:.4g} against {name}" for name, error in errors.items() if error is not None]
     return f"RMS error {', '.join(known) or 'unknown'}, on {held.episodes} episodes"
-
-
-def _value_lines(summary: RunSummary) -> Lines:
-    answer, question, lines = summary.answer, summary.context.question, Lines()
-    lines["question"] = f"{question}, under {summary.policy}" if summary.policy else question
-    if len(answer.estimates) > 1:
-        lines["by"] = "\n".join(
-            f"{each.method}: {each.estimate:.6g}, {interval(each)}" for each in answer.estimates
-        )
-    lines["check"] = "\n".join(answer.remarks)
-    if observed := summary.mean_return:
-        lines["returns"] = (
-            f"{observed.mean:.6g}, the mean discounted return of {observed.episodes} complete "
-            "episodes"
-        )
-    if (share := answer.unsupported or 0) >= LEAST_SHOWN_SHARE:
-        lines["support"] = (
-            f"the policy has a {share:.1%} discounted chance of going where the logs say nothing"
-        )
-    lines["value"] = _value(summary) + ("; not to be trusted" if answer.trusted is False else "")
-    if (gain := answer.gain) and answer.trusted:
-        lines["gain"] = (
-            f"{gain.estimate:+.6g} over the logging policy; {interval(gain)}, so "
-            f"{gain_in_words(gain.merit(summary.context.minimize))}"
-        )
-    return lines
 
 
 def _value(summary: RunSummary) -> str:

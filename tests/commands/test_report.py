@@ -55,7 +55,7 @@ def test_a_rankings_page_is_the_same_from_its_folder_and_escapes_names():
     assert Path("page.html").read_text("utf-8") == ranking.html()
     assert page.headline == f"The best is “{MARKUP}”"
     assert f"{ranking['never'].gain.low:+.4g} to {ranking['never'].gain.high:+.4g}" in page.text
-    assert "they cannot check this" in page.text
+    assert "This holds only if nothing hidden drove the logged actions." in page.text
     assert "script" not in page.tags
     assert not page.attributes & {"src", "href"}
     assert "html" not in Page(ranking._repr_html_()).tags

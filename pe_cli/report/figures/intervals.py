@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 
 from pe_cli.report.figures import Drawing
 from pe_cli.report.figures.style import literal, new_figure
+from pe_cli.report.standings import Standing, Standings
 from pe_cli.results.answers import AnswerReport, Value
-from pe_cli.results.summaries import LOGGED, Ranked, RankingSummary
+from pe_cli.results.summaries import RankingSummary
 from pe_cli.store.summaries import load_summary
 from pe_cli.store.weights import read_model
 from pe_cli.system.errors import InputError
@@ -20,7 +21,7 @@ PLAIN, CHOSEN, BETTER, WORSE, UNSURE = "#0072B2", "#000000", "#009E73", "#D55E00
 def draw_ranking(summary: RankingSummary, drawing: Drawing) -> None:
     policies = summary.policies
     names = [each.name + _doubt(each.answer) for each in policies]
-    colours = [_colour(each, summary.logged) for each in policies]
+    colours = list(map(_colour, Standings.of(summary).policies))
     with new_figure(drawing, 8.5, 1.3 + 0.4 * len(policies)) as figure:
         values, gains = figure.subplots(1, 2, sharey=True)
         _draw_rows(values, names, [each.value for each in policies], colours)
@@ -68,14 +69,12 @@ def _doubt(answer: AnswerReport) -> str:
     return " (undetermined)" if answer.is_undetermined else ""
 
 
-def _colour(policy: Ranked, logged: Ranked) -> str:
+def _colour(policy: Standing) -> str:
     if policy.answer.is_undetermined:
         return UNSURE
-    if policy.name == LOGGED:
-        return CHOSEN
-    if LOGGED in policy.beats:
-        return BETTER
-    return WORSE if policy.name in logged.beats else PLAIN
+    return (
+        CHOSEN if policy.is_logged else {"better": BETTER, "worse": WORSE}.get(policy.merit, PLAIN)
+    )
 
 
 def _draw_rows(axes: Axes, names: list[str], rows: list[Value], colours: list[str]) -> None:
