@@ -52,7 +52,7 @@ class Logs:
         with_actions |= bool(sources)
         needs = Needs(
             settings.needs_observations,
-            with_actions,
+            with_actions or settings.has_losses,  # who is lost may depend on what was done
             has_policy=with_actions,
             extras=extras,
             horizon=settings.horizon,

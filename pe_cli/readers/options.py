@@ -148,6 +148,11 @@ class ReadOptions(Settings):
             keys[role] = _key(place)
         return keys
 
+    @property
+    def has_losses(self) -> bool:
+        key = self.named_keys().get("censored")
+        return bool(key and key.path.lower() != ABSENT)
+
     def metric_goals(self) -> dict[str, bool]:
         """For each metric's column, whether lower is better."""
         goals: dict[str, bool] = {}

@@ -6,6 +6,7 @@ from pe_cli.system.errors import listed
 
 # A smaller chance would be shown as 0.0%.
 LEAST_SHOWN_SHARE = 0.0005
+MOST_ROBUSTNESS = 100  # the search for it stops here
 NOTHING_HIDDEN = (
     "whoever chose the logged actions saw nothing that bears on the outcomes and is missing from "
     "the observations"
@@ -14,8 +15,8 @@ NOTHING_HIDDEN = (
 
 def condition(standings: Standings) -> str:
     """What must follow a claim that one policy beats another. It may be empty."""
-    if (strength := standings.context.confounding or 1) > 1 and standings.candidates:
-        return f" if nothing hidden moved the odds of the logged actions over {times(strength)}"
+    if (allowed := standings.context.confounding or 1) > 1 and standings.candidates:
+        return f" if nothing hidden moved the odds of the logged actions over {times(allowed)}"
     return " if nothing hidden drove the logged actions" * standings.trusts_observations
 
 
@@ -33,7 +34,7 @@ def sensitivity(answer: AnswerReport) -> list[str]:
     found, robustness, observed = [], answer.robustness, answer.observed_strength
     if robustness:
         found.append(
-            f"robustness {robustness:.3g}: a hidden factor that moved the odds of the logged "
+            f"robustness {strength(robustness)}: a hidden factor that moved the odds of the logged "
             f"actions {times(robustness)} could undo the difference"
         )
     if observed:
@@ -83,7 +84,14 @@ def episodes_needed(policy: Standing) -> str | None:
 
 
 def times(factor: float) -> str:
-    return f"{factor:.3g} times"
+    return f"{strength(factor)} times"
+
+
+def strength(factor: float) -> str:
+    """A ratio of odds, with enough digits to tell it from 1."""
+    if factor == MOST_ROBUSTNESS:
+        return f"{factor:g} or more"
+    return f"{1 + float(f'{factor - 1:.1g}'):g}" if factor < 1.01 else f"{factor:.3g}"
 
 
 def share(fraction: float) -> str:
