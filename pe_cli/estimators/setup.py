@@ -44,8 +44,14 @@ class Setup:
         )
         if not training.survey.counts["starts"]:
             raise InputError("`holdout` would keep every start state back. Lower it.")
-        if training.survey.counts["censored"] == training.count == training.n:
-            raise InputError(f"Every row of {stored.name} is `censored`, so no outcome is known.")
+        counted = training.roster.shares > 0
+        if training.survey.counts["censored"] == training.n:
+            raise InputError(f"{stored.name}: every row is `censored`, so no outcome is known.")
+        if stored.count > 1 and not np.ptp(training.roster.units[counted]) and not held:
+            raise InputError(
+                f"{stored.name}: all the episodes that have any weight are one `cluster`, so "
+                "nothing shows how far another would differ. Name the unit that was sampled."
+            )
         question = Question(
             training.discount(settings.gamma, bool(settings.horizon)), settings.horizon
         )

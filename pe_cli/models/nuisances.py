@@ -233,7 +233,7 @@ class Nuisances:
     def histories(self) -> "Histories | None":
         """None for too few rows, or for states that are known only by a user's own features."""
         is_suspect = self.known and (self.known.history or self.known.confounding)
-        if not self.has_points or (self.episodes.n < LEAST_HISTORY_ROWS and not is_suspect):
+        if not self.has_points or (self.logs.n < LEAST_HISTORY_ROWS and not is_suspect):
             return None
         from pe_cli.models.history.histories import Histories
 

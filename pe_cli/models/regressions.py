@@ -92,6 +92,10 @@ class Regressions:
             parts += [memory, clocks(steps.ages, self.oldest), flags]
         return Coded(np.hstack(parts, dtype=np.float32), steps.actions, codes, folds)
 
+    @property
+    def label_columns(self) -> list[int]:
+        return sorted(set(self.label_means.sources))
+
     def propensities(self, rows: Coded) -> np.ndarray:
         """Of their discrete actions."""
         return rows.held_out(self.loggers, _chance_of_action)
@@ -124,12 +128,15 @@ class Regressions:
 
     @cached_property
     def hazards(self) -> Sequence[Category]:
-        return cross_fit(Learning(Category, self.coded.pairs, self.is_lost), self.sample.folds).fits
+        return cross_fit(
+            Learning(Category, self.coded.pairs, self.is_lost),
+            self._folds(np.ones(self.sample.n, bool)),
+        ).fits
 
     @cached_property
     def outcomes(self) -> Sequence[Expectation]:
         learner = Learning(Expectation, self.coded.pairs, self._returns)
-        return self._fits(learner, self._seen_folds)
+        return self._fits(learner, self._folds(~self.is_lost))
 
     def _fits(self, learner: Learning, folds: list[Fold]) -> Sequence:
         """For whole sequences these give no value, only overlap and sensitivity, so one will do."""
@@ -140,15 +147,13 @@ class Regressions:
     @cached_property
     def _spread(self) -> Expectation:
         distances = np.abs(self._returns - self.returns(self.coded))
-        return Expectation(self.coded.pairs, distances, self._seen_folds[0])
+        return Expectation(self.coded.pairs, distances, self._folds(~self.is_lost)[0])
 
-    @property
-    def _seen_folds(self) -> list[Fold]:
-        """Where censoring leaves a fold nothing to check by, it checks by all the rows."""
-        folds, seen = (fold.within(~self.is_lost) for fold in self.sample.folds), ~self.is_lost
+    def _folds(self, rows: np.ndarray) -> list[Fold]:
+        """Within these rows. A fold that has nothing to learn from or to check by uses them all."""
         return [
-            fold if fold.held.any() and fold.training.any() else Fold(fold.number, seen, seen)
-            for fold in folds
+            fold if fold.held.any() and fold.training.any() else Fold(fold.number, rows, rows)
+            for fold in (each.within(rows) for each in self.sample.folds)
         ]
 
     @cached_property

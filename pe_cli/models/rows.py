@@ -11,6 +11,7 @@ from pe_cli.data.actions import ActionSet
 from pe_cli.data.survey import MOST_ACTIONS
 from pe_cli.data.transitions import Transitions
 from pe_cli.data.whole import whole_episodes
+from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.frequencies import Frequencies
 from pe_cli.models.history.batches import batch_rows
 from pe_cli.models.ledger import Ledger
@@ -112,6 +113,15 @@ class Rows:
         """The numbers of the discrete actions whose outcome was ever seen."""
         numbers = (self.models.taken.actions.numbers(np.asarray(d.actions)) for d in self.batches())
         return np.unique(np.concatenate(list(numbers))[self.ledger.weights > 0])
+
+    @cached_property
+    def label_cells(self) -> list[np.ndarray]:
+        """For each column of many labels that matters, a number for each row's label and fold."""
+        if not (columns := self.regressions.label_columns):
+            return []
+        labels = np.vstack([data.states[: data.n].algebra()[:, columns] for data in self.batches()])
+        folds = self.regressions.sample.homes_of(self.logs.roster)[self.sampled.episodes]
+        return [np.unique(each, return_inverse=True)[1] * FOLDS + folds for each in labels.T]
 
     @cached_property
     def expected_returns(self) -> np.ndarray:

@@ -67,7 +67,7 @@ class Target:
         models = self.models
         if not models.has_points or models.is_tabular:
             return False
-        return self.is_logging_policy or models.sample.n >= LEAST_ROWS
+        return self.is_logging_policy or models.logs.n >= LEAST_ROWS
 
     @cached_property
     def mdp(self) -> "CountedMdp":

@@ -23,6 +23,7 @@ import numpy as np
 from pe_cli.estimators import calibration
 from pe_cli.estimators.allowances import rare_event, skew, unsupported
 from pe_cli.estimators.estimate import Checks, Declined, Estimate, Influence, Method
+from pe_cli.estimators.thin_labels import without_label_bias
 from pe_cli.models.target import Target
 
 # A policy that spreads over more actions than this is valued at so many draws a row.
@@ -63,6 +64,11 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
         value, effects = min((value, effects), regressed(terms, shares), key=lambda e: e[1] @ e[1])
     influence = Influence.of(roster.units, effects)
     estimate = Estimate(Method.ONE_STEP, value, influence, unsupported=share, checks=checks)
+    if not target.has_true_ratios:
+        errors = ledger.rewards - predicted
+        errors -= np.average(errors, weights=shares * weights)
+        for cells in rows.label_cells:
+            estimate = without_label_bias(estimate, cells, weights, errors, roster)
     rare = skew(estimate)
     if not np.ptp(ledger.rewards[shares * weights > 0]):
         rare = rare_event(value, effective, models.limits)
