@@ -29,8 +29,10 @@ def context_of(
         name: getattr(sys.modules.get(name), "__version__", None) or version(name)
         for name in ("numba", "numpy", "scipy", "h5py")
     }
+    is_one_step = setup.stored.survey.counts["terminated"] == setup.stored.n
     return Context(
-        question=str(question) + "; lower is better" * logs.settings.minimize,
+        question=("the mean reward of one decision" if is_one_step else str(question))
+        + "; lower is better" * logs.settings.minimize,
         gamma=question.gamma,
         horizon=question.horizon,
         minimize=logs.settings.minimize,

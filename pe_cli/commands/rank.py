@@ -1,7 +1,6 @@
 """pe rank"""
 
 import importlib.util
-from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +16,7 @@ from pe_cli.commands.common import (
     prints_to_stderr,
     setting_option,
 )
+from pe_cli.commands.run import with_config
 from pe_cli.commands.run_options import data_paths, question_options
 from pe_cli.store.folder import new_folder_name
 from pe_cli.store.rankings import FIGURE
@@ -42,11 +42,13 @@ from pe_cli.system.progress import Display
 @setting_option("reg", "ρ, for fixed features.")
 @setting_option("seed", "The same seed gives the same bits.")
 @setting_option("threads", "[default: the CPUs this process may use]")
+@click.option(
+    "--config", type=PATH, metavar="FILE", help="A TOML file of flags. The command line wins."
+)
 @overwrite_option
 @json_option
-def rank(
-    policies: tuple[str, ...], out: Path | None, overwrite: bool, as_json: bool, **flags: Any
-) -> None:
+@click.pass_context
+def rank(context: click.Context, /, **flags: Any) -> None:
     """Say which of several policies is best, and which differences are real.
 
     It exits 3 if the logs cannot give some policy's value. The others' rows still hold.
@@ -58,19 +60,19 @@ def rank(
     from pe_cli.api.job import Caller, Destination
     from pe_cli.api.ranking import ranked
 
-    specs: dict[str, str] = {}
-    for written in policies:
+    flags, specs = with_config(context, flags), dict[str, str]()
+    for written in flags["policies"]:
         name, _, spec = (piece.strip() for piece in written.partition("="))
         if not name or name in specs:
             raise InputError(
                 f"--policy {written}: write NAME=SPEC, with a name of its own for each policy."
             )
         specs[name] = spec or name
-    out = out or new_folder_name("rank")
+    out = flags["out"] or new_folder_name("rank")
     data, settings = flags["data"] + flags["more_data"], RankSettings.among(flags)
     with prints_to_stderr():
         ranking = ranked(
-            data, specs, settings, Destination(out, overwrite), Caller(Display.BY_TERMINAL)
+            data, specs, settings, Destination(out, flags["overwrite"]), Caller(Display.BY_TERMINAL)
         )
     footer = f"results.csv is in {out}. A figure needs the extra pe-cli[plot]"
     if importlib.util.find_spec("matplotlib"):
@@ -79,4 +81,4 @@ def rank(
 
         draw_ranking(ranking.record, Drawing(out / FIGURE))
         footer = f"results.csv and {FIGURE} are in {out}"
-    finish(ranking, as_json, f"\n{footer}\n")
+    finish(ranking, flags["as_json"], f"\n{footer}\n")

@@ -37,6 +37,9 @@ TABLE_ROWS = 2_000_000
 SAMPLE_ENTRIES = 1 << 24
 # States count as discrete when each is seen about this often.
 TABLE_VISITS = 8
+# The share of the rows that are alone in their cell is the chance that the next lands in an empty
+# one (Good, 1953).
+MOST_SINGLETONS = 0.05
 MOST_POINT_FEATURES = 256
 CLONE_CENTERS = 150
 LEAST_HISTORY_ROWS = 300
@@ -106,11 +109,19 @@ class Nuisances:
 
     @cached_property
     def sample(self) -> Sample:
-        counts = self.episodes.survey.counts
+        if self.suits_onehot and not self.is_reweighted:
+            return self._table_sample
         rows = OFF_POLICY_ROWS if self.is_off_policy else ON_POLICY_ROWS
-        rows = TABLE_ROWS if self.suits_onehot else rows
+        return self._draw(self.episodes, TABLE_ROWS if self.suits_onehot else rows)
+
+    @cached_property
+    def _table_sample(self) -> Sample:
+        return self._draw(self.logs, TABLE_ROWS)
+
+    def _draw(self, episodes: Episodes, rows: int) -> Sample:
+        counts = episodes.survey.counts
         affordable = max(2000, SAMPLE_ENTRIES * counts["rows"] // counts["entries"])
-        return Sample.draw(self.episodes, min(rows, affordable), self.seed)
+        return Sample.draw(episodes, min(rows, affordable), self.seed)
 
     @cached_property
     def taken(self) -> Taken:
@@ -121,7 +132,19 @@ class Nuisances:
     def suits_onehot(self) -> bool:
         """Whether the observations are ids, so that a table of them can be saved as a model."""
         is_possible = self.episodes.header.observations and (not self.actions or self.actions.count)
-        return bool(is_possible) and suits_a_table(frame_of(self.episodes, None, None))
+        if not (is_possible and suits_a_table(frame_of(self.logs, None, None))):
+            return False
+        if self.logs.header.width == 1 or self.logs.n < LEAST_HISTORY_ROWS:
+            return True
+        # Ages and scores are whole numbers too. Where the cells are nearly empty, models that
+        # borrow from neighbours do better.
+        sample = self._table_sample
+        cells = sample.state_ids[: sample.n]
+        if self.actions:
+            taken = self.actions.numbers(np.asarray(sample.data.actions))
+            cells = cells * (self.actions.count + 1) + taken
+        singletons = int((np.unique(cells, return_counts=True)[1] == 1).sum())
+        return singletons <= MOST_SINGLETONS * sample.n
 
     @cached_property
     def is_tabular(self) -> bool:
