@@ -93,9 +93,9 @@ class Regulator:
         }
 
 
-def target_of(logs, policy=None, horizon=None, seed=0):
+def target_of(logs, policy=None, horizon=None, seed=0, **options):
     """`policy` is a function of the observations, a table of probabilities, or None."""
-    episodes = episodes_of(logs, actions=policy is not None)
+    episodes = episodes_of(logs, actions=policy is not None, **options)
     question = Question(logs["gamma"], horizon)
     if policy is None:
         return Target(Nuisances(episodes, question, seed))

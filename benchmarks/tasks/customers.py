@@ -1,4 +1,4 @@
-"""Customers who may get an offer at each of a few steps, as an analyst's table with known truths."""
+"""Customers who may get an offer at each of a few steps, as a table with known truths."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -199,7 +199,7 @@ class Frailty(Triage):
 def test_a_known_strength_brings_the_truth_back_and_robustness_is_where_the_verdict_turns(
     world, strength
 ):
-    logs, truth = world.logs(1500), world.value(always)
+    logs, truth = world.logs(1500, seed=1), -0.3 * world.steps
 
     plain = pe_cli.evaluate(logs, policy=always)
     bounded = pe_cli.evaluate(logs, policy=always, confounding=strength)

@@ -22,6 +22,7 @@ from worlds import Table, assert_coverage, holds, target_of
 
 WORLD = Table(states=3, actions=2, gamma=0.8, ending=0.3)
 POLICY = np.array([[0.6, 0.4], [0.4, 0.6], [0.55, 0.45]])
+LOST, CLUSTERED = ("censored=censored",), ("cluster=cluster",)
 
 
 def numbered(logs):
@@ -89,7 +90,7 @@ def test_a_clusters_error_is_that_of_its_sum_and_it_stays_in_one_fold():
     logs = WORLD.logs(60, 99)
     returns = np.array([twins.discounted(each, 0.8) for each in twins.episodes_of(logs)])
     clusters = np.random.default_rng(0).permutation(60) ** 2 // 400
-    models = target_of(logs | {"cluster": clusters[numbered(logs)]}).models
+    models = target_of(logs | {"cluster": clusters[numbered(logs)]}, key=CLUSTERED).models
     sums, sizes = np.bincount(clusters, returns - returns.mean()) / 60, np.bincount(clusters)
 
     found = Assessor(models).logged.estimate
@@ -103,7 +104,7 @@ def test_a_clusters_error_is_that_of_its_sum_and_it_stays_in_one_fold():
 
 def test_the_returns_of_censored_episodes():
     logs = censored(WORLD.logs(60, 99), 0.15)
-    models = target_of(logs).models
+    models = target_of(logs, key=LOST).models
     rows = logs["rewards"], logs["censored"], models.rows.staying, models.rows.expected_returns
     expected = [
         decisions.followed_return(*(each[logs["episode"] == k] for each in rows), 0.8)
@@ -128,7 +129,7 @@ def test_intervals_hold_under_weights_and_clusters():
         )
         chances = np.where(np.bincount(episodes, logs["rewards"]) > 0, 0.9, 0.3)
         logs |= {"cluster": episodes % 12, "sample_weight": 1 / chances[episodes]}
-        found = pe_cli.evaluate(only(logs, (rng.random(120) < chances)[episodes]), threads=1)
+        found = pe_cli.evaluate(only(logs, (rng.random(120) < chances)[episodes]), key=CLUSTERED)
         hits.append(holds(found.value, WORLD.value(WORLD.uniform, 50)))
     assert_coverage(hits)
 
@@ -138,7 +139,7 @@ def test_losing_the_best_steps_biases_neither_policy():
     is_best = logs["actions"] == WORLD.greedy.argmax(axis=1)[logs["observations"]]
     logs = censored(logs, np.where(is_best, 0.4, 0.02))
 
-    ranking = pe_cli.rank(logs, {"greedy": lambda shown: WORLD.greedy[shown.ravel()]})
+    ranking = pe_cli.rank(logs, {"greedy": lambda shown: WORLD.greedy[shown.ravel()]}, key=LOST)
 
     for ranked, policy in zip(ranking.policies, (WORLD.greedy, WORLD.uniform), strict=True):
         assert holds(ranked.value, WORLD.value(policy, 50))
@@ -152,7 +153,7 @@ def test_steps_that_are_always_lost_leave_the_value_open():
         "rewards": np.random.default_rng(0).random(600) + 1 * (shown > 0),
     }
 
-    found = pe_cli.evaluate(logs | {"censored": shown == 2}, one_step=True, check=False)
+    found = pe_cli.evaluate(logs | {"censored": shown == 2}, key=LOST, one_step=True, check=False)
 
     assert found.summary["unsupported"] == pytest.approx(1 / 3, abs=0.07)
     assert found.value.low < 0.85 < 1.2 < found.value.high
@@ -165,7 +166,7 @@ def test_steps_that_are_always_lost_leave_the_value_open():
 def test_logs_that_can_show_nothing_are_refused(column, words):
     logs = {"observations": np.arange(9) % 2, "rewards": np.arange(9.0)} | column
     with pytest.raises(pe_cli.InputError, match=words):
-        pe_cli.evaluate(logs, one_step=True)
+        pe_cli.evaluate(logs, key={name: name for name in column}, one_step=True)
 
 
 def test_the_one_step_estimate():
