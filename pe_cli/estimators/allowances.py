@@ -13,17 +13,18 @@ MANY_UNITS = 1000
 
 def skew(estimate: Estimate) -> Allowance:
     """The first Cornish–Fisher term for a studentised mean, (2z² + 1) κ₃ / (6 σ²), shifts the
-    interval towards the long tail. Its square widens it, as in Wilson's interval for a rare event.
+    interval towards the long tail. Added to the margin in squares, it gives Poisson's mid-p
+    interval for a rare event.
 
     With few units the skew itself is uncertain. So the short side then stays where it was, and both
     get a little more, for the later terms.
     """
     effects, variance, margin = estimate.influence.effects, estimate.variance, estimate.margin()
     third = float(np.square(effects) @ effects) / variance if variance else 0.0
-    shift, doubt = (2 * 1.96**2 + 1) / 6 * third, min(1, MANY_UNITS / len(effects))
+    shift, doubt = (2 * 1.96**2 + 1) / 6 * third, min(1, MANY_UNITS / len(effects)) ** 2
     rest = calibration.NON_NORMALITY * doubt * margin
     if doubt < 1:
-        rest += (1 - doubt) * (math.hypot(margin, 1.96**2 / 2 * third) - margin)
+        rest += (1 - doubt) * (math.hypot(margin, shift) - margin)
     return Allowance(
         Reason.SKEW, *(rest + max(each, (1 - doubt) * each) for each in (-shift, shift))
     )

@@ -54,8 +54,15 @@ class Coded(NamedTuple):
 
 
 class Regressions:
-    def __init__(self, sample: Sample, actions: ActionSet | None, question: Question) -> None:
-        """A censored row of the sample teaches all but the model of returns."""
+    def __init__(
+        self,
+        sample: Sample,
+        actions: ActionSet | None,
+        question: Question,
+        screened: np.ndarray | None = None,
+    ) -> None:
+        """A censored row of the sample teaches all but the model of returns. `screened` are the
+        columns that matter to rewards and actions, if those are known."""
         self.sample, self.actions, data = sample, actions, sample.data
         self.is_lost = np.zeros(data.n, bool) if data.censored is None else data.censored
         self.question, steps = question, Steps.of(sample, actions)
@@ -69,12 +76,12 @@ class Regressions:
 
         means = self.label_means(steps.here, folds)
         here, there = (np.hstack([each, means]) for each in (steps.here, steps.there))
-        steps, found = replace(steps, here=here, there=there), list[int]()
-        for outcome in (steps.rewards, 1.0 * self.is_lost)[: 1 + self.is_lost.any()]:
-            found = list(
-                relevant_columns(replace(steps, rewards=outcome), codes, sample.units, found)
-            )
-        self.columns = np.array(sorted(found) or [0])
+        if screened is None or means.size or self.is_lost.any():
+            steps, screened = replace(steps, here=here, there=there), np.zeros(0, int)
+            for outcome in (steps.rewards, 1.0 * self.is_lost)[: 1 + self.is_lost.any()]:
+                own = replace(steps, rewards=outcome)
+                screened = relevant_columns(own, codes, sample.units, screened.tolist())
+        self.columns = np.sort(screened) if len(screened) else np.zeros(1, int)
         self.state_coding = Coding.fit(here[:, self.columns])
         self.changing = np.flatnonzero((here != there)[:, self.columns].any(axis=0))[:MOST_SIGNALS]
         self.reward_coding, self.oldest = Coding.fit(data.rewards[:, None], 0), sample.ages.max()
@@ -111,9 +118,10 @@ class Regressions:
     def returns_of(self, coded: Coded, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The same, had these rows taken these discrete actions."""
         found, size = [], max(1, BLOCK_ENTRIES // (coded.contexts.shape[1] + coded.codes.shape[1]))
+        table = self.action_coding(np.arange(actions.max() + 1)[:, None])
         for start in range(0, len(rows), size):
             own, taken = rows[start : start + size], actions[start : start + size, None]
-            codes = self.action_coding(taken)
+            codes = table[taken[:, 0]]
             found.append(self.returns(Coded(coded.contexts[own], taken, codes, coded.folds[own])))
         return np.concatenate(found)
 

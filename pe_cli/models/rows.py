@@ -168,7 +168,9 @@ class Rows:
         rows = min(LEARNING_ROWS, LEARNING_ENTRIES // logs.header.width)
         if logs.roster.weights is not None:
             logs = population(logs, self.sampled, models.seed)
-        return Regressions(Sample.draw(logs, rows, models.seed), actions, models.asked)
+        histories = None if self.is_censored else models.histories
+        sample = Sample.draw(logs, rows, models.seed)
+        return Regressions(sample, actions, models.asked, histories.columns if histories else None)
 
     def batches(self) -> Iterator[Transitions]:
         """The rows in order, a few whole episodes at a time."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 RANKING, FIGURE = "ranking.json", "ranking.png"
 HEAD = "rank,name,status,value,low,high,gain,gain_low,gain_high,unsupported,beats,message"
+FIGURES = ("agreement", "effective_episodes", "robustness", "episodes_needed")
 
 
 class RankingFolder(RunFolder):
@@ -47,10 +48,10 @@ def write_ranking(folder: RunFolder, stored: dict[str, Any], policies: list["Ran
             *vars(each.gain).values(),
             each.unsupported,
             each.beats,
-            row["message"],
+            *(row[name] for name in ("message", *FIGURES)),
         ]
         for place, (each, row) in enumerate(zip(policies, stored["policies"], strict=True), 1)
     ]
     write_json(folder.file(RANKING), stored)
-    write_csv(folder.file(TABLE), [HEAD.split(","), *rows])
+    write_csv(folder.file(TABLE), [[*HEAD.split(","), *FIGURES], *rows])
     folder.file(FIGURE).unlink(missing_ok=True)  # it would show the ranking before this one

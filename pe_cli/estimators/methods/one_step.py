@@ -27,7 +27,7 @@ from pe_cli.estimators.thin_labels import without_label_bias
 from pe_cli.models.target import Target
 
 # A policy that spreads over more actions than this is valued at so many draws a row.
-MOST_DRAWS = 16
+MOST_DRAWS = 8
 
 
 class Terms(NamedTuple):
