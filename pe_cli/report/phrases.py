@@ -6,7 +6,6 @@ from pe_cli.system.errors import listed
 
 # A smaller chance would be shown as 0.0%.
 LEAST_SHOWN_SHARE = 0.0005
-MOST_ROBUSTNESS = 100  # the search for it stops here
 NOTHING_HIDDEN = (
     "whoever chose the logged actions saw nothing that bears on the outcomes and is missing from "
     "the observations"
@@ -31,16 +30,16 @@ def harms(policy: Standing, minimize: bool) -> str:
 
 def sensitivity(answer: AnswerReport) -> list[str]:
     """How strong a hidden factor would undo the gain, beside the strongest that was observed."""
-    found, robustness, observed = [], answer.robustness, answer.observed_strength
-    if robustness:
+    found, least, observed = [], answer.robustness, answer.observed_strength
+    if least:
         found.append(
-            f"robustness {strength(robustness)}: a hidden factor that moved the odds of the logged "
-            f"actions {times(robustness)} could undo the difference"
+            f"robustness {robustness(least)}: a hidden factor that moved the odds of the logged "
+            f"actions {times(least)} could undo the difference"
         )
     if observed:
-        odds = "them" if robustness else "the odds of the logged actions"
+        odds = "them" if least else "the odds of the logged actions"
         text = f"the strongest observed column, '{observed.column}', moves {odds} "
-        is_fragile = robustness and robustness <= observed.strength
+        is_fragile = least and least <= observed.strength
         found.append(text + times(observed.strength) + ", which would be enough" * bool(is_fragile))
     return found
 
@@ -89,9 +88,13 @@ def times(factor: float) -> str:
 
 def strength(factor: float) -> str:
     """A ratio of odds, with enough digits to tell it from 1."""
-    if factor == MOST_ROBUSTNESS:
-        return f"{factor:g} or more"
     return f"{1 + float(f'{factor - 1:.1g}'):g}" if factor < 1.01 else f"{factor:.3g}"
+
+
+def robustness(factor: float) -> str:
+    from pe_cli.estimators.sensitivity import MOST_ROBUSTNESS  # only such a result loads it
+
+    return strength(factor) + " or more" * (factor >= MOST_ROBUSTNESS)
 
 
 def share(fraction: float) -> str:

@@ -198,7 +198,7 @@ def _grounds_row(policy: Standing) -> list[str]:
         "" if answer.agreement is None else phrases.share(answer.agreement),
         "" if answer.effective_episodes is None else phrases.count(answer.effective_episodes),
         f"{answer.episodes_needed:,}" if answer.episodes_needed else needed,
-        phrases.strength(answer.robustness) if answer.robustness else "",
+        phrases.robustness(answer.robustness) if answer.robustness else "",
     ]
 
 
