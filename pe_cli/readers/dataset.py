@@ -148,10 +148,14 @@ class Dataset:
             source.vocabulary |= {
                 segment_key(each.name): each.labels for each in common.segments if each.labels
             }
+        labelled = {each.name: each.labels for each in common.segments}
         for space in filter(None, (common.observations, common.actions)):
             for source in self.sources:
                 source.vocabulary |= space.vocabulary
-            common = replace(common, doubts=(*common.doubts, *_lookalikes(space)))
+            labelled |= space.vocabulary
+        if clusters := common.columns.get("cluster"):
+            labelled[clusters[0]] = tuple(label for each in found for label in each.cluster_labels)
+        common = replace(common, doubts=(*common.doubts, *_lookalikes(labelled)))
         return self._with_census(common, found), found[0].feature_map
 
     def read(self, header: Header, mapper: PartMapper | None = None) -> Episodes:
@@ -275,9 +279,9 @@ def _common(dimensions: Sequence[Dimension]) -> Dimension:
     return Dimension.worded(dimensions[0].name, labels) if labels else dimensions[0]
 
 
-def _lookalikes(space: Space) -> Iterator[str]:
+def _lookalikes(labelled: dict[str, tuple[str, ...]]) -> Iterator[str]:
     """They stay apart, since A and a may well be two things."""
-    for name, labels in space.vocabulary.items():
+    for name, labels in labelled.items():
         seen: dict[str, str] = {}
         for label in labels:
             if (

@@ -21,6 +21,7 @@ SIGN_ROLES = (
     *("episode", "step", "env", "valid", "lengths"),
 )
 ANNOTATION_ROLES = ("weights", "cluster", "censored")
+ROLE_SYNONYMS = {"sample_weight": "weights"}
 ROW_ROLES = (
     *STATE_ROLES,
     *(f"next_{role}" for role in STATE_ROLES),
@@ -139,7 +140,7 @@ class ReadOptions(Settings):
         keys: dict[str, Key] = {}
         for written in self.key:
             role, _, place = written.partition("=")
-            role = role.strip().lower()
+            role = ROLE_SYNONYMS.get(role := role.strip().lower(), role)
             if role not in ROW_ROLES + FILE_ROLES or not place:
                 roles = ", ".join(ROW_ROLES + FILE_ROLES)
                 raise InputError(f"`key={written!r}`: write ROLE=PATH, with ROLE one of {roles}.")

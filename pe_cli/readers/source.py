@@ -52,6 +52,7 @@ class Described(NamedTuple):
     propensities: propensities.Tally | None
     census: Census | None
     longest_episode: int
+    cluster_labels: tuple[str, ...]
 
 
 class States(NamedTuple):
@@ -153,7 +154,7 @@ class Source:
                 1 + len(self.later),
                 (resolution.convention,),
                 resolution.notes,
-                resolution.doubts,
+                (*layout.doubts, *resolution.doubts),
                 at_horizon=timeline.at_horizon,
                 metrics=tuple(log.annotations.metrics),
                 counted_once=outcomes.metrics_given_once(log, timeline),
@@ -167,6 +168,7 @@ class Source:
                 tally,
                 census(log, timeline, resolution.convention) if self.needs.actions else None,
                 int(timeline.lengths.max(initial=0)),
+                clusters.labels if (clusters := layout.array("cluster")) else (),
             )
 
     def forget_horizon(self) -> None:

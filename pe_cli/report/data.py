@@ -65,7 +65,7 @@ def _annotations(data: DataReport) -> Iterator[str]:
         yield f"where '{name}' is 0, every policy takes the action {action}"
     for name, metric in data.metrics.items():
         counted = "once an episode" if metric.is_counted_once else "at every step"
-        yield f"'{name}' is a metric, counted {counted}"
+        yield f"'{name}' is a metric" + f", counted {counted}" * (data.n > data.episodes)
     for name, column in data.segments.items():
         values = listed(column.labels, 6)
         if not values and column.min is not None:

@@ -27,9 +27,9 @@ def run_text(summary: RunSummary) -> str:
         lines["verdict"] = _qualified(verdict, standings)
     lines["value"] = _value(summary) + ("; not to be trusted" if answer.trusted is False else "")
     lines["gain"] = _gain(standings.leader.gain) if answer.trusted else None
-    lines["question"] = (
-        f"{context.question}, under {summary.policy}" if summary.policy else context.question
-    )
+    asked, *direction = (context.question or "").split("; ")
+    under = f", under {summary.policy}" if summary.policy else ""
+    lines["question"] = "; ".join([asked + under, *direction])
     return _paragraphs(
         headed(lines | _grounds(standings)), headed(_method_lines(summary) | details)
     )
@@ -99,9 +99,7 @@ def _qualified(verdict: str, standings: Standings) -> str:
     leader = standings.leader
     verdict += "" if leader.merit == "undecided" else phrases.condition(standings)
     harms = phrases.harms(leader, standings.context.minimize)
-    return (
-        f"{verdict}; {'and' if leader.merit == 'worse' else 'but'} it {harms}" if harms else verdict
-    )
+    return f"{verdict}; {'but ' * (leader.merit == 'better')}it {harms}" if harms else verdict
 
 
 def _best(standings: Standings) -> str:
@@ -116,7 +114,7 @@ def _best(standings: Standings) -> str:
         best = f"{leader.name}, beyond doubt{' among those with a value' * among}"
         best += phrases.condition(standings)
     harms = phrases.harms(leader, standings.context.minimize)
-    return f"{best}; but {leader.name} {harms}" if harms else best
+    return f"{best}; {leader.name} {harms}" if harms else best
 
 
 def _grounds(standings: Standings) -> Lines:

@@ -88,6 +88,28 @@ def test_episodes_stored_apart_or_padded_may_have_one_weight_each():
         assert_alike(rows_of(arrays | shared, **options)[0], expected)
 
 
+def test_truth_values_and_dates_are_segments_by_their_own_labels():
+    table = visits().eval("is_old = age > 40")
+    table["joined"] = pd.to_datetime(np.where(table.age > 0, "2026-01-31", None))
+    table.to_csv("a.csv", index=False)
+    for data in (table, "a.csv"):
+        rows, header = rows_of(data, by=["is_old", "joined"])
+        assert [each.labels for each in header.segments] == [("False", "True"), ("2026-01-31",)]
+        np.testing.assert_array_equal(rows.segments.T, [table.is_old, 0 * table.age])
+
+
+def test_labels_that_look_alike_and_a_second_reward_draw_warnings():
+    table = visits().assign(reward_bonus=1).replace({"team": "Pro"})
+    doubts = rows_of(table.assign(site=np.where(table.site, "york", "York")))[1].doubts
+    assert len(doubts) == 3
+    assert all(name in " ".join(doubts) for name in ("of plan", "of site", "not reward_bonus"))
+
+
+def test_the_ids_of_people_may_cluster_their_decisions():
+    rows = rows_of(visits(), KEYS | {"cluster": "episode"}, one_step=True)[0]
+    assert (rows.ends.all(), len(set(rows.clusters))) == (True, 30)
+
+
 def test_a_segment_may_be_one_number_of_an_array():
     states = np.arange(14.0).reshape(7, 2)
     arrays = {"observations": states, "rewards": np.arange(5.0), "lengths": [2, 3]}

@@ -8,12 +8,14 @@ import numpy as np
 
 from pe_cli.data.schema import Dimension
 from pe_cli.readers.columns.dense import Column, Matrix, Rewards, Vector, require_rows
-from pe_cli.readers.containers.cells import text_of
+from pe_cli.readers.containers.cells import text_of, written_times
 from pe_cli.readers.containers.nodes import Node, natural
 from pe_cli.readers.formats.layout import Layout
 from pe_cli.readers.formats.names import INDEXED
 from pe_cli.readers.formats.roles import parts_of
 from pe_cli.system.errors import InputError
+
+TRUTH = ("False", "True")
 
 
 class Weights(Vector):
@@ -58,15 +60,31 @@ class Segments(Matrix):
                 f"{self.label} has {self.width} numbers a row. Name one, counting from 0, as in "
                 f"`by='{picked[1] if picked else name}[0]'`."
             )
-        labels = tuple(labels or sorted(self.array.labels, key=natural))
+        self.words: dict[float, str] = {}  # for numbers that stand for truth values or for dates
+        if self.array.dtype == bool or (labels == TRUTH and not self.array.labels):
+            self.words = dict(enumerate(TRUTH))
+        elif self.array.tick:
+            ticks = np.unique(self.stored(0, self.rows))
+            ticks = ticks[~np.isnan(ticks)]
+            self.words = dict(
+                zip(ticks.tolist(), written_times(ticks, self.array.tick), strict=True)
+            )
+        own = {*self.array.labels, *self.words.values()}
+        labels = tuple(labels or sorted(own, key=natural))
         self.dimension = Dimension.worded(name, labels) if labels else Dimension(name)
-        if labels:
+        if labels and not self.words:
             self.require_text(labels)
             self.number_labels(labels)
 
     def read(self, start: int, stop: int, needed: np.ndarray | None = None) -> np.ndarray:
         self.may_have_gaps = np.ones(self.width, bool)
-        return super().read(start, stop, needed)[:, self.column]
+        values = super().read(start, stop, needed)[:, self.column]
+        if not self.words:
+            return values
+        places = {label: place for place, label in enumerate(self.dimension.labels)}
+        numbers = {float(number): places.get(word, np.nan) for number, word in self.words.items()}
+        distinct, picks = np.unique(values, return_inverse=True)
+        return np.array([numbers.get(each, np.nan) for each in distinct.tolist()], float)[picks]
 
 
 class Annotations:

@@ -199,11 +199,18 @@ def as_written(array: Array, start: int, stop: int) -> np.ndarray:
     if array.labels:
         cells = np.array(array.labels, object)[whole]
     elif array.tick:
-        times = np.datetime64(0, "ns") + whole * np.timedelta64(round(array.tick * 1e9), "ns")
-        cells = np.datetime_as_string(times, "auto").astype(object)
+        cells = written_times(whole, array.tick)
     else:
         cells = np.where(values == whole, whole.astype(object), values.astype(object))
     return np.where(is_missing, "", cells)
+
+
+def written_times(ticks: np.ndarray, tick: float) -> np.ndarray:
+    """Times since 1970, in units of `tick` seconds, as text."""
+    times = np.datetime64(0, "ns") + ticks.astype(np.int64) * np.timedelta64(
+        round(tick * 1e9), "ns"
+    )
+    return np.datetime_as_string(times, "auto").astype(object)
 
 
 def text_of(cell: Any) -> str:

@@ -61,6 +61,13 @@ def readings(texts: tuple[str, ...]) -> list[Times]:
     return found
 
 
+def lacks_half_of_day(text: str) -> bool:
+    """Whether it could be a time of the morning, or of the afternoon."""
+    clock = CLOCK.fullmatch(text)
+    is_bare = clock and not any(clock.group("half", "zone", "sign")) and "T" not in text[10:11]
+    return bool(clock and is_bare and 1 <= int(clock["hour"]) <= 12)
+
+
 def since_1970(ticks: np.ndarray, unit: float) -> Times:
     """That year began on a Thursday."""
     return Times(ticks, is_absolute=True, has_offsets=False, unit=unit, origin=4 * DAY)

@@ -89,6 +89,7 @@ class Layout:
     file_orders: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # by role
     available: tuple[str, ...] = ()  # the observation's parts that say which actions are
     appended: tuple[str, ...] = ()  # those of them that the user's own observation lacks
+    doubts: tuple[str, ...] = ()  # what its names suggest
     spaces: dict[str, str] = field(default_factory=dict)  # Gymnasium's, as JSON, by role
     dropped: Counter[str] = field(default_factory=Counter)
 
@@ -96,6 +97,7 @@ class Layout:
     def of(cls, name: str, roles: Roles) -> Self:
         layout = cls(name, found := roles.found(), has_features=roles.has_features)
         layout.available, layout.appended = roles.available, roles.appended
+        layout.doubts = roles.uncounted_rewards(found)
         layout.file_orders = {
             role: roles.file_order(found, role) for role in ("observations", "actions")
         }

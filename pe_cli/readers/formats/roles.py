@@ -129,6 +129,19 @@ class Roles:
         is_moved = len(listed_order) == len(parts) and listed_order != parts
         return listed_order + appended if is_moved and len(named) < len(parts) else None
 
+    def uncounted_rewards(self, found: Found) -> tuple[str, ...]:
+        """A warning, since reward_bonus may be part of the reward as well as an addition to it."""
+        reward, used = found.get(("rewards", "")), {node.name for node in found.values()}
+        if not (reward and self.group.in_table) or "rewards" in self.keys:
+            return ()
+        names = (name for name in self.group.names() if re.match("rewards?_", plain(name)))
+        if not (others := [name for name in names if name not in used and not is_next(name)]):
+            return ()
+        return (
+            f"Only '{reward.name}' counts as the reward, and not {listed(others, 4)}. If that is "
+            f"right, pass `key='rewards={reward.name}'`. If they add up, store their sum.",
+        )
+
     def _states(self) -> tuple[str, Parts]:
         options, needs = self.options, self.needs
         wants_observations = needs.observations or bool(
@@ -338,6 +351,8 @@ class Roles:
                 f"sampling weight. If it is one, pass `key='weights={name}'`, and otherwise "
                 "`key='weights=none'`."
             )
+        if self.options.one_step and _names(chosen["episode"]) == _names(chosen["cluster"]):
+            chosen["episode"] = {}  # its ids name the clusters of decisions
         has_target = not chosen["ratios"] and any(
             chosen[r] for r in chosen if r.startswith("target")
         )

@@ -168,9 +168,11 @@ def repeated_ids(draft: Draft) -> Finding | None:
     ids = np.column_stack([each.at(rows) for each in draft.keys.episodes])
     if (count := len(np.unique(ids, axis=0))) == len(rows):
         return None
+    name = draft.keys.episodes[0].array.name
     return Finding(
-        f"'{draft.keys.episodes[0].array.name}' names {count} episodes in {len(rows)} rows, but "
+        f"'{name}' names {count} episodes in {len(rows)} rows, but "
         "`one_step` makes each row an episode",
-        "If its rows follow one another, drop `one_step`. If they are independent decisions, pass "
+        "If its rows follow one another, drop `one_step`. If they are separate decisions about one "
+        f"person or place, pass `key='cluster={name}'`, and if they are independent "
         "`key='episode=none'`.",
     )

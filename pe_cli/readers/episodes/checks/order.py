@@ -10,7 +10,7 @@ from pe_cli.readers.containers.nodes import plain
 from pe_cli.readers.episodes.findings import Finding
 from pe_cli.readers.episodes.keys import Keys
 from pe_cli.readers.episodes.motion import LEAST_ENDS
-from pe_cli.readers.episodes.times import DAY, readings
+from pe_cli.readers.episodes.times import DAY, lacks_half_of_day, readings
 from pe_cli.readers.formats.layout import Layout
 
 HOUR = 3600
@@ -44,6 +44,7 @@ def sorting(layout: Layout, keys: Keys, convention: Convention, is_keyed: bool) 
             _repeated_steps(keys, ties, moves)
             or _unordered_words(layout, keys, follows)
             or _two_calendars(keys, order)
+            or _twelve_hour_clock(keys, follows, moves)
             or _clock_turns_back(keys, follows, moves)
             or (None if is_keyed else _is_no_clock(keys, follows, moves))
         ):
@@ -190,6 +191,31 @@ def _two_calendars(keys: Keys, order: np.ndarray) -> Finding | None:
         "way, and that changes the order of the steps",
         "Give their `time_format`, in the codes of Python's strptime: %d is the day, %m the month, "
         "%Y a year of four digits and %y one of two, as in %d/%m/%Y.",
+    )
+
+
+def _twelve_hour_clock(keys: Keys, follows: np.ndarray, moves: np.ndarray) -> Finding | None:
+    """Hours from 1 to 12 with no AM or PM. Rows that are in order then seem to turn back, inside a
+    day and at most twice in it, where a log that has the newest row first always would."""
+    clocks = [each[0] for each in keys.step_readings if each]
+    if keys.time_format or not moves.any() or not clocks:
+        return None
+    texts = [label for each in keys.steps for label in each.labels if ":" in label]
+    if not texts or not all(map(lacks_half_of_day, texts)):
+        return None
+    seconds = np.sum([each.seconds for each in clocks], axis=0)[np.lexsort(keys.name_numbers[::-1])]
+    rises, is_same_day = np.diff(seconds)[follows], (np.diff(seconds // DAY) == 0)[follows]
+    falls = rises < 0
+    if not (falls.any() and is_same_day[falls].all()) or falls.all():
+        return None
+    days = np.cumsum(np.append(0, ~follows | (np.diff(seconds // DAY) != 0)))[1:][follows]
+    if np.bincount(days[falls]).max() > 2:
+        return None
+    return Finding(
+        f"times such as '{texts[0]}' never pass 12 and have no AM or PM, so sorting by them may "
+        "put an afternoon before its morning",
+        f"If the rows are in the right order, pass {KEEP_ORDER}. If it is a 24-hour clock, give "
+        "its `time_format`, with %H for the hour.",
     )
 
 
