@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from pe_cli.data.combine import join
 from reference.objective import Objective
-from support import FORMS, SAMPLES, in_process, pe, random_data, refusal, run, write
+from support import FORMS, SAMPLES, episodes_of, in_process, pe, random_data, refusal, run, write
 
 GRID = {
     "gamma": 0.99,
@@ -48,9 +49,16 @@ def assert_same_as_clean(path, data=DATA, lam=0.5, atol=1e-9, **flags):
         ("robomimic_done2.hdf5", GRID | {"key": "terminals=dones"}, (1698, -66.476684)),
     ],
 )
-@pytest.mark.parametrize("chunk_rows", [None, 31])
-def test_samples(name, flags, expected, chunk_rows):
-    result = run(SAMPLES / name, chunk_rows=chunk_rows, **flags)
+def test_samples(name, flags, expected):
+    whole, chunked = (
+        join(list(episodes_of(SAMPLES / name, key=flags.get("key"), chunk_rows=size).chunks()))
+        for size in (None, 31)
+    )
+    for field in ("rewards", "terminals", "ends"):
+        np.testing.assert_array_equal(getattr(chunked, field), getattr(whole, field))
+    assert not chunked.states[: chunked.n].distances(whole.states[: whole.n]).any()
+    assert not chunked.states[chunked.successors].distances(whole.states[whole.successors]).any()
+    result = run(SAMPLES / name, **flags)
     assert (result["n"], result["model_value"]) == pytest.approx(expected, abs=1e-6)
     assert (result["episodes"], result["dropped"]) == (14, 1698 - expected[0])
 

@@ -56,7 +56,8 @@ def test_a_policy_sees_the_gaps_and_is_valued_by_them():
 
 
 def test_an_improved_policy_acts_on_gaps_in_any_form():
-    pe_cli.improve(patients(), out="better", **ASKED)
+    first, second = (patients(seed=k).assign(episode=k * 1200 + np.arange(1200)) for k in (0, 1))
+    pe_cli.improve(first, out="better", holdout=0.2, **ASKED)
     better = pe_cli.load("better")
     rows = pd.DataFrame({"lab": [np.nan, 5000], "age": [60, 60]})
     assert better.policy.act(rows).tolist() == [0, 1]
@@ -65,10 +66,9 @@ def test_an_improved_policy_acts_on_gaps_in_any_form():
     with pytest.raises(pe_cli.InputError, match="never saw 'age' missing"):
         better.policy.act({"age": np.nan, "lab": 5000})
     # Its training episodes are known though these logs have another median.
-    both = pd.concat([patients(), patients(seed=1).eval("episode = episode + 1000")])
-    judged = pe_cli.evaluate(both, policy="better", **ASKED)
-    assert judged.summary["data"]["episodes"] == 600 + 120
-    assert judged.value.low < BEST < judged.value.high
+    judged = pe_cli.evaluate(pd.concat([first, second]), policy="better", **ASKED)
+    assert judged.summary["data"]["episodes"] == 1200 + 240
+    assert judged.value.low < BEST / 2 < judged.value.high
 
 
 def test_predictions_use_the_gaps_that_training_saw():

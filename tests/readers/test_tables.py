@@ -18,6 +18,15 @@ FLAGS = {"gamma": 0.9, "features": "poly:degree=1"}
 
 @pytest.fixture
 def frame():
+    return clean_frame()
+
+
+@pytest.fixture(scope="module")
+def clean_value():
+    return value(clean_frame())
+
+
+def clean_frame():
     columns = write_down(random_episodes(0), "any order", True, np.random.default_rng(0))[0]
     for name in ("obs", "next_obs"):
         columns[f"{name}_0"], columns[f"{name}_1"] = columns.pop(name).T
@@ -77,8 +86,8 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_ordinary_variations(frame, way):
-    assert value(WAYS[way](frame)) == pytest.approx(value(frame), abs=1e-9)
+def test_ordinary_variations(frame, way, clean_value):
+    assert value(WAYS[way](frame)) == pytest.approx(clean_value, abs=1e-9)
 
 
 def test_a_spreadsheets_title(frame):

@@ -44,8 +44,8 @@ def sorting(layout: Layout, keys: Keys, convention: Convention, is_keyed: bool) 
             _repeated_steps(keys, ties, moves)
             or _unordered_words(layout, keys, follows)
             or _two_calendars(keys, order)
-            or _twelve_hour_clock(keys, follows, moves)
             or _clock_turns_back(keys, follows, moves)
+            or _twelve_hour_clock(keys, follows, moves)
             or (None if is_keyed else _is_no_clock(keys, follows, moves))
         ):
             return finding
