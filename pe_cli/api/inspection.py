@@ -34,7 +34,8 @@ def inspect(data: Any, settings: RunSettings) -> tuple[DataReport, list[str]]:
         warnings += feature_warnings(stored, features, feature_map)
     elif described.features:
         described = replace(described, features=replace(described.features, example=True))
-    if settings.gamma is not None or stored.header.gammas:
+    needs_none = settings.horizon or any(each.one_step for each in stored.header.conventions)
+    if settings.gamma is not None or stored.header.gammas or needs_none:
         described = replace(
             described, gamma=stored.discount(settings.gamma, bool(settings.horizon))
         )

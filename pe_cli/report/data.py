@@ -9,7 +9,11 @@ from pe_cli.system.errors import listed
 
 def data_lines(data: DataReport) -> dict[str, str | None]:
     features, rewards, ratios = data.features, data.rewards, data.ratios
-    ranges = (f"{each.name} {each.min:.4g} to {each.max:.4g}" for each in data.observations)
+    ranges = (
+        f"{each.name} "
+        + (f"({each.labels} labels)" if each.labels else f"{each.min:.4g} to {each.max:.4g}")
+        for each in data.observations
+    )
     conventions = "; ".join(filter(None, map(_convention, data.conventions)))
     ended = f"{data.terminated - (data.censored or 0)} terminated"
     ended += "" if data.censored is None else f", {data.censored} lost"

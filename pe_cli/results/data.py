@@ -35,6 +35,7 @@ class ObservedRange:
     name: str
     min: float
     max: float
+    labels: int | None = None  # how many, if it holds words. The range is then of their ids
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,11 @@ def describe_data(
     """`encoded` has the same episodes as features, if there are any to describe."""
     header, survey, counts = stored.header, stored.survey, stored.survey.counts
     names, gammas = header.observations.names if header.observations else [], header.gammas
-    bounds = (map(float, each) for each in (survey.columns.low, survey.columns.high))
-    ranges = zip(names, *bounds, strict=False)
+    lows, highs = (map(float, each) for each in (survey.columns.low, survey.columns.high))
+    dimensions = header.observations.dimensions if header.observations else []
+    ranges = zip(
+        names, lows, highs, (len(each.labels) or None for each in dimensions), strict=False
+    )
     with_chances = counts["rows_with_behavior"]
     at_horizon = min(header.at_horizon, counts["terminated"])
     available = header.observations.available if header.observations else None

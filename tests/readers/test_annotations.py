@@ -159,6 +159,23 @@ def test_other_ways_to_flag_a_loss():
     assert_alike(rows_of(returned, drop_after_terminal=True)[0], expected)
 
 
+@pytest.mark.parametrize("lost_at", [(0, 1), (0, 0), (1, 1)])
+@pytest.mark.parametrize("filler", [{"x": np.nan}, {"action": np.nan}])
+def test_two_stages_stacked_from_one_row_a_person(lost_at, filler):
+    """Flags stay set after a loss. For losses at the last stage alone, they are copied instead."""
+    who, stage = np.divmod(np.arange(12), 2)
+    losses = np.append(lost_at, [9] * 4)[who]
+    table = pd.DataFrame({"episode": who, "step": stage, "x": who + stage, "action": stage})
+    table["baseline"] = np.where(stage, np.nan, 1)
+    table["lost"] = (losses < 9) if lost_at == (1, 1) else (stage >= losses)
+    table["outcome"] = np.where(losses < 9, None, np.where(who % 2, "Yes", "No"))
+    table.loc[stage > losses, list(filler)] = np.nan
+    key = {"censored": "lost", "final_reward": "outcome"}
+    rows = rows_of(table, key, True, obs_keys="x,baseline", metric="outcome", by=None)[0]
+    np.testing.assert_array_equal(rows.censored, (stage == losses)[stage <= losses])
+    assert rows.rewards.sum() == rows.metrics.sum() == 2
+
+
 def test_metrics_and_losses_move_with_late_rewards():
     table, late = visits(), ["reward", "cost", "lost"]
     finals = table.groupby("episode").tail(1).assign(step=9)

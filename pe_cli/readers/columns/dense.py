@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pe_cli.data.availability import FLAG_WORDS, flag_values
 from pe_cli.data.gaps import Gaps
 from pe_cli.data.matrices import LARGEST_NUMBER, Dense, FeatureMatrix, KHot
 from pe_cli.data.schema import MISSING_LABEL
@@ -108,6 +109,14 @@ class Rewards(Vector):
         " If the step earned nothing, write 0. If its outcome was never seen because the episode "
         "was lost, flag the row in a column, and name that with `key='censored=COLUMN'`."
     )
+
+    def __init__(self, node: Node) -> None:
+        """An event may be written as yes and no."""
+        self.words = node.labels if isinstance(node, Array) else ()
+        super().__init__(node, takes_text=all(each.lower() in FLAG_WORDS for each in self.words))
+
+    def stored(self, start: int, stop: int) -> np.ndarray:
+        return flag_values(super().stored(start, stop), self.words)
 
 
 class Matrix(Numbers):

@@ -48,6 +48,7 @@ class Node:
 
 class Array(Node, ABC):
     label_order: tuple[str, ...] = ()  # of an ordered category
+    has_lost_order = False  # it was one, but its file keeps only the numbers
     tick: float | None = None  # the seconds in one unit, if its numbers are times since 1970
 
     @property
@@ -106,6 +107,7 @@ class View(Array, ABC):
             origin.label_order,
             origin.tick,
         )
+        self.has_lost_order = origin.has_lost_order
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -18,7 +18,12 @@ class ParquetTable(tables.Table):
         self.has_wide_integers = False
         with self._explained():
             try:
-                self.fields = list(pq.read_schema(path))
+                self.fields = list(schema := pq.read_schema(path))
+                self.lost_orders = frozenset(
+                    each["field_name"]
+                    for each in (schema.pandas_metadata or {}).get("columns", ())
+                    if (each.get("metadata") or {}).get("ordered")
+                ) - {each.name for each in schema if pa.types.is_dictionary(each.type)}
             except pa.ArrowNotImplementedError:  # Polars' Int128, which only DuckDB will open
                 self.has_wide_integers = True
                 self.fields = list(next(self.batches([])).schema)

@@ -21,6 +21,7 @@ BATCH_ROWS = 1 << 16
 class Table(ABC):
     fields: list[pa.Field]
     suggests_commas = False  # as the decimal mark
+    lost_orders: frozenset[str] = frozenset()  # ordered categories, whose order it does not keep
 
     def __init__(self, path: Path, parsing: Parsing) -> None:
         self.path, self.parsing = path, parsing
@@ -85,6 +86,7 @@ class TableColumn(Array):
         super().__init__(str(table.path), "/".join(path))
         self.table, self.path, self.use = table, path, Use.AMOUNTS
         self.parsed: Decoded | None = None
+        self.has_lost_order = self.name in table.lost_orders
 
     @property
     def numbers(self) -> Decoded:

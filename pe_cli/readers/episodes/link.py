@@ -173,6 +173,8 @@ def _of_episodes(
             raise InputError(
                 f"{column.label} changes inside an episode, in {column.array.place(start + row)}. "
                 f"An episode has one {column.noun}: give it on all of its rows."
+                + " If this is none, pass `key='weights=none'`."
+                * (name == "weights")
             )
     if annotations.segments:
         needed = among(np.arange(len(own)), rows[is_first])

@@ -37,7 +37,7 @@ class OnceEach(Vector):
 
     def __init__(self, column: Vector, timeline: Timeline, delay: int) -> None:
         """`delay` is 1 if a step's rewards stand on the following row."""
-        super().__init__(column.array)
+        super().__init__(column.array, takes_text=True)
         self.column, self.lasts = column, timeline.stops - 1 + delay
         values = _ranges(column, timeline)[1]
         self.values = np.where(timeline.terminated, values, np.nan_to_num(values))

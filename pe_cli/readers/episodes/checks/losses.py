@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pe_cli.data.row_sets import among, without
+from pe_cli.data.row_sets import among, union, without
 from pe_cli.readers.columns.dense import SideBySide
 from pe_cli.readers.episodes.draft import Draft
 from pe_cli.readers.episodes.findings import Finding
@@ -26,7 +26,8 @@ def rows_after(draft: Draft) -> Finding | None:
             f"{mark.column.array.place(seen[0])}",
             "To count such an episode as lost from its first flag on, pass `drop_after_terminal`.",
         )
-    is_copied = not len(unflagged) and among(stops[goes_on] - 1, timeline.starts).all()
+    first_flags = (stops - 1)[among(stops - 1, mark.rows)]
+    is_copied = not len(unflagged) and among(first_flags, timeline.starts).all()
     if not (is_copied and _are_steps(draft, later)):
         return None
     return Finding(
@@ -41,19 +42,20 @@ def _hold_rewards(draft: Draft, rows: np.ndarray) -> np.ndarray:
 
 
 def _are_steps(draft: Draft, rows: np.ndarray) -> bool:
-    """Rows that only fill a table have no reward, and something that is never measured again."""
-    log, states = draft.log, draft.log.states
+    """Rows that only fill a table earn nothing, and repeat the row before or lack something that
+    the other episodes' later rows have."""
+    log, timeline = draft.log, draft.timeline
     if log.rewards:
         rewards = log.rewards.stored(0, log.rows)[np.append(rows - 1, rows)]
         if np.nan_to_num(rewards).any() or np.isnan(rewards).all():
             return bool(np.nan_to_num(rewards).any())
-    if not isinstance(states, SideBySide):
+    if not isinstance(log.states, SideBySide):
         return True
+    others = without(np.flatnonzero(timeline.kept(0, log.rows)), union(rows, timeline.starts))
     moves = False
-    for part in states.parts.values():
+    for part in (*log.states.parts.values(), *(log.actions.parts.values() if log.actions else ())):
         values = part.stored(0, log.rows)
-        now, before = values[rows], values[rows - 1]
-        if (np.isnan(now).all(axis=0) & ~np.isnan(before).all(axis=0)).any():
+        if (np.isnan(values[rows]).all(axis=0) & ~np.isnan(values[others]).all(axis=0)).any():
             return False
-        moves |= not np.array_equal(now, before, equal_nan=True)
+        moves |= not np.array_equal(values[rows], values[rows - 1], equal_nan=True)
     return moves

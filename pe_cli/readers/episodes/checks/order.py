@@ -43,6 +43,7 @@ def sorting(layout: Layout, keys: Keys, convention: Convention, is_keyed: bool) 
         if finding := (
             _repeated_steps(keys, ties, moves)
             or _unordered_words(layout, keys, follows)
+            or _lost_order(keys, follows, moves)
             or _two_calendars(keys, order)
             or _clock_turns_back(keys, follows, moves)
             or _twelve_hour_clock(keys, follows, moves)
@@ -180,6 +181,20 @@ def _have_one_order(moves: list[tuple[int, int]]) -> bool:
     except CycleError:
         return False
     return True
+
+
+def _lost_order(keys: Keys, follows: np.ndarray, moves: np.ndarray) -> Finding | None:
+    """Parquet keeps the order of categories only if they are text. Rows that are in the order of
+    their numbers need no sorting, and episodes that do not stand together show no other."""
+    is_together = len(keys.runs) == np.count_nonzero(~follows) + 1
+    names = [each.array.name for each in keys.steps if each.array.has_lost_order]
+    if not (names and is_together and moves.any()):
+        return None
+    return Finding(
+        f"'{names[0]}' held ordered categories, whose order the file has not kept, and the rows "
+        "are not in the order of its numbers",
+        f"If the rows are in the right order, pass {KEEP_ORDER}. If not, save it as text.",
+    )
 
 
 def _two_calendars(keys: Keys, order: np.ndarray) -> Finding | None:
