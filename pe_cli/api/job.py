@@ -15,7 +15,7 @@ from pe_cli.system import rules
 from pe_cli.system.errors import InputError
 from pe_cli.system.files import require_writable
 from pe_cli.system.interrupts import Interrupts
-from pe_cli.system.progress import Display
+from pe_cli.system.progress import Display, reporting
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ class Job(ExitStack):
     def __enter__(self) -> Self:
         if self.folder and self.folder.path.is_dir():  # a folder that is in use is refused at once
             self._lock()
+        self.enter_context(reporting(self.caller.progress))
         return self
 
     def earlier(self, identity: dict[str, Any]) -> Earlier:

@@ -6,6 +6,8 @@ A constant marked as a convention was not set by any measurement. Budgets, and t
 models themselves, stand beside the models.
 """
 
+from typing import NamedTuple
+
 # The logs cannot answer if the policy leaves them more often than this, or if the interval covers
 # more than this share of what the rewards allow. Conventions: no tuning task reaches either.
 MOST_UNSUPPORTED = 0.5
@@ -22,9 +24,6 @@ MODEL_TOLERANCE = 0.01
 # The margin of a mean is widened by this share. On the Boyan chains of `benchmarks coverage`, that
 # raises the coverage from 94.2% to 95.4%.
 NON_NORMALITY = 0.05
-# A simulator's allowance, as a share of its gain over the logging policy. On noisy
-# tasks, coverage is 86% with 0, 92% with 0.05 and 94% with 0.1.
-SIMULATOR_EXTRAPOLATION = 0.1
 # A simulator fails if its replay misses by more than this many standard deviations of the returns,
 # beyond noise. The worst miss on the tuning tasks is 0.15.
 FAILED_REPLAY = 0.75
@@ -69,10 +68,22 @@ TAIL_OF_NOTE = 0.05
 THIN_TABLE = 0.02
 # In rows. From 300 to 3000 the yardstick's errors hardly change.
 REPRESENTER_RIDGE = 1000.0
-# The weight of each fold's difference from the mean. Without it the yardstick's coverage is 90%.
-FOLD_SPREAD = 0.4
-# The allowance for a bias that the correction cannot see, as a share of the gain with USUAL_ROWS
-# rows. It falls as their cube root, as a smoother's bias does. It is half of a kernel simulator's.
-# Without it, 10 of 15 intervals hold on the rebates of `benchmarks targets`.
-HISTORY_EXTRAPOLATION = 0.05
+
+
+class Trust(NamedTuple):
+    fold_spread: float  # the weight of each fold's difference from the mean
+    # The allowance for a bias that the correction cannot see, as a share of the gain.
+    extrapolation: float
+    is_jackknife: bool
+
+
+# Without the first, the yardstick's coverage is 90%. Without the second, 10 of 15 intervals hold on
+# the rebates of `benchmarks targets`.
+CHAINS = Trust(0.4, 0.05, False)
+# Nearly exact steps leave little noise to cover a bias, so the folds count as in a full jackknife.
+KERNELS = Trust(0.75**0.5, 0.08, True)
+# Those shares are for USUAL_ROWS. They fall at the rate of a smoother's bias for a function with
+# two derivatives.
 USUAL_ROWS = 30_000
+BIAS_RATE = 0.4
+MOST_EXTRAPOLATION = 0.1

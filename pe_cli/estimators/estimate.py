@@ -41,6 +41,7 @@ class Reason(StrEnum):
     MODEL_SPREAD = "model spread"  # fits of one method differ
     SHRINKAGE = "shrinkage"  # linear fits pull a policy's value towards the logged one
     EXTRAPOLATION = "extrapolation"  # a simulator errs more, the further a policy is from the logs
+    MISSES = "misses"  # a few logged steps on its way all went otherwise than a simulator says
     SOLVER = "solver"  # the equations were solved only to a tolerance
     DISAGREEMENT = "disagreement"  # another method's estimate lies elsewhere
     CONFOUNDING = "confounding"  # a hidden cause of the logged actions, of the strength asked for

@@ -18,8 +18,7 @@ from pe_cli.estimators.methods.simulator import simulated
 from pe_cli.models.target import Target
 
 WEIGHTED = importance_sampling, doubly_robust
-# These take the observation for the state.
-MARKOV = (*WEIGHTED, simulated, counted, lstd, fitted_model)
+Run = Callable[..., list[Estimate | Declined]]
 
 
 def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined]:
@@ -30,7 +29,7 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
     if target.policy and target.policy.has_memory and not models.sample.data.terminals.all():
         return _with_memory(target, run)
     if not (histories := models.histories):
-        return run(*MARKOV)
+        return _markov(run)
     findings, has_choices = histories.findings, target.choices is not None
     is_bandit = has_choices and histories.is_one_step and bool(models.taken.actions.count)
     if findings.confounding:
@@ -40,23 +39,32 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         weighted = WEIGHTED if models.is_tabular and target.has_true_ratios else WEIGHTED[:1]
         return run(*weighted, simulated_histories)
     if not has_choices:
-        return run(*MARKOV)
+        return _markov(run)
 
     table = run(counted)
     is_thin = any(each.unsupported > calibration.THIN_TABLE for each in _answered(table))
-    if is_bandit and (not table or is_thin or histories.has_thin_cells):
+    if is_bandit and (not table or is_thin or histories.has_thin_cells or models.is_reweighted):
         weighed = run(one_step)
         return weighed if _answered(weighed) else weighed + (table or run(simulated_histories))
     if table:
         # One column may be ids, which have no neighbours to borrow from.
         borrows = is_thin and findings.is_noisy and len(histories.columns) > 1
         return run(*WEIGHTED) + (run(simulated_histories) if borrows else []) + table
-    return run(importance_sampling, simulated_histories) if histories.suits else run(*MARKOV)
+    return run(importance_sampling, simulated_histories) if histories.suits else _markov(run)
 
 
-def _with_memory(
-    target: Target, run: Callable[..., list[Estimate | Declined]]
-) -> list[Estimate | Declined]:
+def _markov(run: Run) -> list[Estimate | Declined]:
+    """These take the observation for the state. Of the models for continuous states, each stands in
+    only where the more accurate ones before it give nothing."""
+    if table := run(counted):
+        return run(*WEIGHTED) + table
+    found: list[Estimate | Declined] = []
+    for method in simulated, simulated_histories, lstd, fitted_model:
+        found += [] if _answered(found) else run(method)
+    return run(*WEIGHTED) + found
+
+
+def _with_memory(target: Target, run: Run) -> list[Estimate | Declined]:
     """Its values are no function of the observation, even where that is the state. So it must be
     weighted along the logs, or carried through rollouts."""
     models, histories = target.models, target.models.histories

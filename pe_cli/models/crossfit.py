@@ -32,6 +32,9 @@ class Fold:
     def reversed(self) -> Self:
         return replace(self, training=self.held, held=self.training)
 
+    def at(self, rows: np.ndarray) -> Self:
+        return replace(self, training=self.training[rows], held=self.held[rows])
+
     def within(self, mask: np.ndarray) -> Self:
         return replace(self, training=self.training & mask, held=self.held & mask)
 

@@ -10,6 +10,8 @@ WEIGHT_DECAY = 0.02
 WARM_UPDATES = 30
 # This often, the optimiser's axes are found anew.
 ROUND_UPDATES = 40
+# More rows than this earn more training.
+USUAL_ROWS = 25_000
 
 
 class Layer:
@@ -41,6 +43,11 @@ class Layer:
         self.weights *= 1 - rate * WEIGHT_DECAY
         self.weights -= left @ (rate * moves.clip(-1, 1)) @ right.T
         self.average += 0.05 * (self.weights - self.average)
+
+
+def growth(rows: int) -> float:
+    """The factor by which a budget for training grows with the rows."""
+    return max(1.0, rows / USUAL_ROWS) ** 0.5
 
 
 def rate_share(update: int, updates: int) -> float:

@@ -72,14 +72,24 @@ class Moments:
 class Basis:
     """One feature map on a sample. With `taken`, the logged actions, it is for action values."""
 
-    def __init__(self, sample: Sample, feature_map: FeatureMap, taken: Taken | None = None) -> None:
-        self.sample, self.feature_map, self.taken = sample, feature_map, taken
+    def __init__(
+        self, sample: Sample, feature_map: FeatureMap | None, taken: Taken | None = None
+    ) -> None:
+        """With no map, the sample's states are the features."""
+        self.sample, self._map, self.taken = sample, feature_map, taken
         # The last policy's sums. With a shared block, C and that block of A serve the next policy.
         self.reusable: Moments | None = None
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        assert self._map
+        return self._map
 
     @cached_property
     def states(self) -> np.ndarray:
         """Single precision halves a kernel's work, and the ridge hides its errors."""
+        if not self._map:
+            return self.sample.points
         if isinstance(self.feature_map, Kernel):
             return self.feature_map.encoded(self.sample.points, np.float32)
         encoded, used = self.feature_map(self.sample.points), np.zeros(self.feature_map.width, bool)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pe_cli.models.history.findings import Findings
     from pe_cli.models.history.histories import Histories
     from pe_cli.models.rows import Rows
-    from pe_cli.models.simulator.rollouts import Rollouts, Simulators
+    from pe_cli.models.simulator.simulators import Rollouts, Simulators
     from pe_cli.models.support import Cells, Support
 
 # The most rows in the sample, by what it is for, and the most feature entries.
@@ -238,11 +238,14 @@ class Nuisances:
     @cached_property
     def simulators(self) -> "Simulators | None":
         """None if there are too few rows to learn them from."""
-        from pe_cli.models.simulator.rollouts import Simulators
+        from pe_cli.models.simulator.simulators import Simulators
 
-        if not Simulators.can_learn(self.sample, self.question):
+        sample, parent = self.histories.sample if self.histories else self.sample, self.parent
+        if parent and parent.question == self.question and parent.simulators:
+            return parent.simulators.for_logs(sample, self.logs.n == parent.logs.n)
+        if not Simulators.can_learn(sample, self.question):
             return None
-        return Simulators(self.sample, self.question, self.taken, self.support)
+        return Simulators(sample, self.question, self.taken.actions, self.cells)
 
     @cached_property
     def replay(self) -> "Rollouts | None":

@@ -12,6 +12,7 @@ from pe_cli.models.kernels import fit_kernel
 from pe_cli.models.lstd import Basis, Equations, Lstd
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample, Taken
+from pe_cli.system.progress import report
 
 LAMBDAS = (0.0, 0.7, 0.95)
 RIDGES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
@@ -71,6 +72,7 @@ class Candidate:
 def candidates(
     equations: Equations, ridges: Sequence[float], folds: Sequence[Fold] | None = None
 ) -> list[Candidate]:
+    report("fitting values by LSTD")
     sample, learner = equations.sample, Lstd(equations, ridges)
     # Iterating to a horizon is slow, so a large sample is then judged on one fold.
     is_slow = equations.question.horizon and sample.n > LEAST_SCREENED_ROWS

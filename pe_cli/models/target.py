@@ -16,7 +16,7 @@ from pe_cli.models.propensity import Clone
 from pe_cli.models.selection import Candidate, by_error, by_td_errors
 
 if TYPE_CHECKING:
-    from pe_cli.models.simulator.rollouts import Actor
+    from pe_cli.data.policy import Actor
     from pe_cli.models.tabular import CountedMdp
 
 LEAST_ROWS = 100

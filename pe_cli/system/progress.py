@@ -3,12 +3,17 @@
 import logging
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from enum import Enum, auto
+from itertools import count
 
 log = logging.getLogger(__name__)
 
 # The wait between lines starts here and doubles up to here.
 FIRST_LINE_SECONDS, LONGEST_WAIT = 10.0, 600.0
+QUIET_SECONDS = 2.0
 
 
 class OccasionalLines:
@@ -39,8 +44,8 @@ class Progress:
             from tqdm import tqdm
 
             share = "{percentage:3.0f}%|{bar}| " if total else ""
-            count = "{n:.4g}/{total}" if total else "{n:.0f}"
-            layout = f"{{desc}}: {share}{unit} {count} [{{elapsed}}{{postfix}}]"
+            done = "{n:.4g}/{total}" if total else "{n:.0f}"
+            layout = f"{{desc}}: {share}{unit} {done} [{{elapsed}}{{postfix}}]"
             # Unless a bar was asked for, a short run is better without one.
             delay = 0 if display is Display.BAR else 0.5
             self.bar = tqdm(desc=name, total=total, bar_format=layout, leave=False, delay=delay)
@@ -56,3 +61,31 @@ class Progress:
     def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
+
+
+# Unset in the threads of a pool, whose work is reported by the thread that waits for it.
+_reporter: ContextVar[Callable[[str | None], None] | None] = ContextVar("reporter", default=None)
+
+
+def report(doing: str | None = None) -> None:
+    """One more step of some long work is done. Only a `reporting` caller shows it."""
+    if reporter := _reporter.get():
+        reporter(doing)
+
+
+@contextmanager
+def reporting(display: Display) -> Iterator[None]:
+    """Shows what the models are doing, once they have been at it for a while."""
+    began, bars, steps, note = time.monotonic(), list[Progress](), count(1), ""
+
+    def show(doing: str | None) -> None:
+        nonlocal note
+        note = doing or note
+        if not bars and time.monotonic() > began + QUIET_SECONDS:
+            bars.append(stack.enter_context(closing(Progress("models", None, display, "step"))))
+        if bars:
+            bars[0].update(next(steps), note)
+
+    with ExitStack() as stack:
+        stack.callback(_reporter.reset, _reporter.set(show))
+        yield

@@ -103,7 +103,7 @@ def test_neither_simulator_changes_the_sign_of_a_price(sign):
     quantity = Quantity(inputs, prices, deal_folds(np.arange(1000), 0)[0])
 
     assert (sign * quantity.draw(inputs, rng.random((1000, 2)) ** 8) > 0).all()
-    assert sign * Manifold(prices[:, None]).nearest(np.array([[-sign * 0.1]]), rng) > 0
+    assert sign * Manifold(prices[:, None]).nearest(np.array([[-sign * 0.1]]), inputs[:1, :0]) > 0
 
 
 @pytest.mark.parametrize("is_shuffled", [False, True])
@@ -162,8 +162,8 @@ def test_the_corrected_simulation(habit, monkeypatch):
     world, runs = habit.models.histories.world(), []
     run = world.run
 
-    def recorded(actor, sample, starts, rng):
-        runs.append((starts, list(run(actor, sample, starts, rng))))
+    def recorded(actor, sample, starts, *rest):
+        runs.append((starts, list(run(actor, sample, starts, *rest))))
         return iter(runs[-1][1])
 
     monkeypatch.setattr(history, "TARGET_STEPS", 3000)

@@ -1,5 +1,6 @@
 """Each estimator's value and standard error match a naive twin."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -8,10 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pe_cli.estimators import calibration
 from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.calibration import PRIOR_ROWS
 from pe_cli.estimators.estimate import Method, Reason
 from pe_cli.estimators.methods.completed_returns import completed_by
+from pe_cli.estimators.methods.history import corrected
 from pe_cli.estimators.methods.lstd import start_value
 from pe_cli.estimators.methods.returns import OpenTail
 from pe_cli.models.question import Question
@@ -195,10 +198,16 @@ def test_the_simulator_on_a_process_that_it_can_learn_exactly():
     assert (found.value, found.variance**0.5) == pytest.approx(expected, rel=0.01)
 
 
-def test_the_simulators_jackknife():
-    target = target_of(Regulator().logs(40, 10), lambda states: -0.5 * states, 6)
-    means = target.models.simulators.run(target.actor).returns.mean(axis=1)
+def test_the_simulators_jackknife(monkeypatch):
+    """Each simulator overpays by its own sum, and a huge ridge leaves that uncorrected."""
+    target = target_of(Regulator(noise=0).logs(40, 10), lambda states: -0.5 * states, 1)
+    world, extras = target.models.simulators.world, np.array([0, 0.1, 0.2, 0.5])
+    world.members = [
+        replace(each, rewards=(extra, extra))
+        for each, extra in zip(world.members, extras, strict=True)
+    ]
+    monkeypatch.setattr(calibration, "REPRESENTER_RIDGE", 1e12)
 
-    found = estimates(target)[Method.SIMULATOR]
+    found = corrected(world, target.actor, trust=calibration.KERNELS)
 
-    assert found.jackknife @ found.jackknife == pytest.approx(3 / 4 * 4 * means.var())
+    assert found.jackknife @ found.jackknife == pytest.approx(3 * extras.var(), rel=0.05)

@@ -17,7 +17,7 @@ from pe_cli.models.crossfit import cross_fit, deal_folds
 from pe_cli.models.ridge import RidgeRegression
 from pe_cli.models.simulator.ending import Ending
 from pe_cli.models.simulator.manifold import Manifold
-from pe_cli.models.simulator.rollouts import Simulators
+from pe_cli.models.simulator.simulators import Simulators
 from support import run, write
 from worlds import Regulator, holds, save, target_of
 
@@ -97,7 +97,9 @@ def test_simulated_states_keep_to_a_circle_a_wall_and_whole_numbers():
     angles, walled = rng.uniform(0, 7, 500), np.maximum(rng.normal(size=500), 0)
     states = np.column_stack([np.cos(angles), np.sin(angles), walled, rng.integers(5, size=500)])
 
-    moved = Manifold(states).nearest(states + rng.normal(0, 0.02, states.shape), rng)
+    moved = Manifold(states).nearest(
+        states + rng.normal(0, 0.02, states.shape), rng.random((500, 1))
+    )
 
     assert np.hypot(moved[:, 0], moved[:, 1]) == pytest.approx(1, abs=3e-3)
     assert moved[:, 2].min() == 0
@@ -128,10 +130,10 @@ def broken_simulators(monkeypatch):
     monkeypatch.setattr(Simulators, "run", flattering)
 
 
-def test_a_simulator_that_fails_its_check_leaves_the_answer_to_lstd(broken_simulators):
+def test_a_simulator_that_fails_its_check_leaves_the_answer_to_networks(broken_simulators):
     world = Regulator()
     result = pe_cli.evaluate(world.logs(60), policy=lambda states: -0.6 * states)
-    assert result.summary["value"]["method"] == Method.LSTD
+    assert result.summary["value"]["method"] == Method.HISTORY
     assert Method.SIMULATOR in result.summary["declined"]
     assert holds(result.value, world.value(gain=0.6, jitter=0))
     assert "could not reproduce" in str(result)

@@ -15,22 +15,21 @@ It assumes that the logging policy saw only what is logged, and that lags and ru
 the history. EXTRAPOLATION allows for the bias that φ cannot see.
 """
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
+from pe_cli.data.policy import Actor
 from pe_cli.estimators import calibration
-from pe_cli.estimators.allowances import skew, unsupported
+from pe_cli.estimators.allowances import skew
 from pe_cli.estimators.estimate import Allowance, Declined, Estimate, Influence, Method, Reason
 from pe_cli.models.crossfit import FOLDS
-from pe_cli.models.history.occupancy import Occupancy
-from pe_cli.models.history.rollouts import Totals, step_count
+from pe_cli.models.history.misses import Misses
+from pe_cli.models.history.occupancy import Leaving, Occupancy
+from pe_cli.models.history.rollouts import Totals, Visit
 from pe_cli.models.history.world import World
 from pe_cli.models.sample import Sample
 from pe_cli.models.target import Target
-
-if TYPE_CHECKING:
-    from pe_cli.models.simulator.rollouts import Actor
 
 # Rollouts of about PILOT_STEPS steps in all give V̂ and φ̄. Those that give the returns take at least
 # TARGET_STEPS, and use every start state LEAST_REPEATS times.
@@ -38,6 +37,9 @@ PILOT_STEPS = 50_000
 TARGET_STEPS = 120_000
 LEAST_ROLLOUTS = 200
 LEAST_REPEATS = 2
+# Logs of fewer rows have more noise of their own, and get fewer steps, down to this share.
+FULL_ROWS = 20_000
+LEAST_EFFORT = 0.25
 
 
 def simulated_histories(target: Target, baseline: Estimate) -> Estimate | Declined | None:
@@ -53,25 +55,47 @@ def simulated_histories(target: Target, baseline: Estimate) -> Estimate | Declin
         from pe_cli.models.history.lookup import Lookup
 
         actor = Lookup(target.models.sample, target.choices)
-    estimate = corrected(histories.world(actor), actor)
-    scarcity = (calibration.USUAL_ROWS / target.models.episodes.n) ** (1 / 3)
-    share = min(calibration.HISTORY_EXTRAPOLATION * scarcity, calibration.SIMULATOR_EXTRAPOLATION)
-    error = share * abs(estimate.value - baseline.value)
-    extrapolation = Allowance(Reason.EXTRAPOLATION, error, error)
-    return estimate.allowing(skew(estimate), extrapolation, unsupported(estimate, target))
+    return bounded(histories.world(actor), actor, target, baseline, calibration.CHAINS)
 
 
-def corrected(world: World, actor: "Actor") -> Estimate:
-    sample, question, source = world.sample, world.question, world.sample.source
-    rng, ridge = np.random.default_rng([sample.seed, 6]), calibration.REPRESENTER_RIDGE
-    length = min(step_count(question), sample.n / max(sample.data.terminals.sum(), 1))
-    pilots = np.resize(
-        rng.permutation(sample.starts), max(LEAST_ROLLOUTS, int(PILOT_STEPS / length))
+def bounded(
+    world: World, actor: Actor, target: Target, baseline: Estimate, trust: calibration.Trust
+) -> Estimate:
+    """The corrected estimate, with allowances for what the correction cannot see."""
+    pilot = _pilot(world, actor)
+    estimate, leaving = corrected(world, actor, pilot, trust), Leaving.of(world, pilot)
+    # Rows that the simulators never saw still serve the correction, so they count for less.
+    rows = (world.learned_from.n * world.learned_from.source.n) ** 0.5
+    rows *= min(1, target.models.logs.n / target.models.episodes.n)  # but for repeats
+    share = trust.extrapolation * (calibration.USUAL_ROWS / rows) ** calibration.BIAS_RATE
+    error = min(share, calibration.MOST_EXTRAPOLATION) * abs(estimate.value - baseline.value)
+    plain = shift = _mean_return(world, pilot)
+    if world.misses:
+        shift = _mean_return(world, _pilot(world, actor, world.misses))
+    return replace(estimate, unsupported=leaving.share).allowing(
+        skew(estimate),
+        Allowance(Reason.EXTRAPOLATION, error, error),
+        Allowance.unknown(Reason.UNSUPPORTED, *leaving, target.models.return_range),
+        Allowance.towards(Reason.MISSES, shift - plain),
     )
-    occupancy = Occupancy.of(world, list(world.run(actor, sample, pilots, rng)))
+
+
+def corrected(
+    world: World,
+    actor: Actor,
+    pilot: list[Visit] | None = None,
+    trust: calibration.Trust = calibration.CHAINS,
+) -> Estimate:
+    """Without a `pilot` it runs its own, and also finds the chance of leaving the logs."""
+    if not pilot:
+        pilot = _pilot(world, actor)
+        estimate = corrected(world, actor, pilot, trust)
+        return replace(estimate, unsupported=Leaving.of(world, pilot).share)
+    source, seed, ridge = world.sample.source, world.sample.seed, calibration.REPRESENTER_RIDGE
+    occupancy = Occupancy.of(world, pilot)
     representer = occupancy.representer(ridge)
-    wanted = max(2 * LEAST_ROLLOUTS, TARGET_STEPS / length) / source.survey.counts["starts"]
-    repeats = max(LEAST_REPEATS, round(wanted))
+    wanted = _effort(world) * max(2 * LEAST_ROLLOUTS, TARGET_STEPS / world.rollout_length)
+    repeats = max(LEAST_REPEATS, round(wanted / source.survey.counts["starts"]))
 
     errors, returns, squares = Sums(), Sums(), 0.0
     for number, (batch, surprises) in enumerate(world.surprises()):
@@ -81,29 +105,44 @@ def corrected(world: World, actor: "Actor") -> Estimate:
         squares += residuals @ residuals
         if len(starts := batch.sample.starts):
             # A fresh stream, so that the luck of these rollouts is the same for every policy.
-            rng = np.random.default_rng([sample.seed, 7, number])
+            rng = np.random.default_rng([seed, 7, number])
             returns.add(batch.labels[starts], *_returns(world, actor, batch.sample, repeats, rng))
 
-    correction, influence = errors.total, errors.influence()
-    share = correction**2 / (correction**2 + influence.effects @ influence.effects or 1)
-    count = sum(map(len, returns.units))
+    correction, noise, count = errors.total, errors.influence().effects, returns.count
+    share = correction**2 / (correction**2 + noise @ noise or 1)
+    # A full jackknife has the simulators' noise, so the correction adds only that of its share.
+    used = share if trust.is_jackknife else 1.0
+    influence = errors.influence(used)
     if count > 1:
         influence += returns.influence(1 / count)
     # The folds' simulators differ. With many rows, their own corrections bring them together.
     plain = FOLDS * returns.by_fold / count
-    spreads = (each - each.mean() for each in (plain, plain + FOLDS * errors.by_fold))
+    spreads = (each - each.mean() for each in (plain, plain + used * FOLDS * errors.by_fold))
     return Estimate(
         Method.HISTORY,
         float(returns.total / count + share * correction),
         influence,
-        jackknife=calibration.FOLD_SPREAD * min(spreads, key=lambda each: each @ each),
-        extra_variance=float(squares / source.n * ridge * representer @ representer),
-        unsupported=occupancy.unsupported,
+        jackknife=trust.fold_spread * min(spreads, key=lambda each: each @ each),
+        extra_variance=float(used**2 * squares / source.n * ridge * representer @ representer),
     )
 
 
+def _effort(world: World) -> float:
+    return min(max(world.sample.n / FULL_ROWS, LEAST_EFFORT), 1)
+
+
+def _pilot(world: World, actor: Actor, misses: Misses | None = None) -> list[Visit]:
+    rng = np.random.default_rng([world.sample.seed, 6])
+    starts = world.some_starts(LEAST_ROLLOUTS // 2, int(_effort(world) * PILOT_STEPS), rng)
+    return list(world.run(actor, world.sample, starts, rng, misses))
+
+
+def _mean_return(world: World, visits: list[Visit]) -> float:
+    return float(Totals.of(len(visits[0].rollouts), world.question, visits).returns.mean())
+
+
 def _returns(
-    world: World, actor: "Actor", sample: Sample, repeats: int, rng: np.random.Generator
+    world: World, actor: Actor, sample: Sample, repeats: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each start state's mean return, and the sum of each simulator's differences from those."""
     order = rng.permutation(repeats * len(sample.starts)) % len(sample.starts)
@@ -118,15 +157,20 @@ class Sums:
     """Terms that come a batch at a time, summed by unit and by fold."""
 
     def __init__(self) -> None:
-        self.units: list[np.ndarray] = []
-        self.terms: list[np.ndarray] = []
-        self.total, self.by_fold = 0.0, np.zeros(FOLDS)
+        self.labels: list[np.ndarray] = []
+        self.sums: list[np.ndarray] = []
+        self.sizes: list[np.ndarray] = []
+        self.total, self.count, self.by_fold = 0.0, 0, np.zeros(FOLDS)
 
     def add(self, labels: np.ndarray, terms: np.ndarray, by_fold: np.ndarray) -> None:
-        units, places = np.unique(labels, return_inverse=True)
-        self.units.append(units)
-        self.terms.append(np.bincount(places, terms))
-        self.total, self.by_fold = self.total + terms.sum(), self.by_fold + by_fold
+        units, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        self.labels.append(units)
+        self.sums.append(np.bincount(places, terms))
+        self.sizes.append(sizes)
+        self.total, self.count = self.total + terms.sum(), self.count + len(terms)
+        self.by_fold = self.by_fold + by_fold
 
     def influence(self, scale: float = 1.0) -> Influence:
-        return Influence.of(np.concatenate(self.units), scale * np.concatenate(self.terms))
+        """The terms are centred before they are summed, since units differ in size."""
+        units, sums, sizes = map(np.concatenate, (self.labels, self.sums, self.sizes))
+        return Influence.of(units, scale * (sums - sizes * self.total / self.count))

@@ -27,14 +27,14 @@ def completed_by_histories(world: World, models: Nuisances, tail: OpenTail) -> E
     sample, steps, encoder, returns = world.sample, world.steps, world.encoder, models.returns
     rng, count = np.random.default_rng([sample.seed, 9]), len(world.members)
     rows = rng.permutation(np.flatnonzero(sample.data.ends & ~steps.terminals))[:MOST_TIMEOUTS]
-    cut = encoder.after(encoder.logged(steps).take(rows), steps.actions[rows], steps.there[rows])
+    cut = encoder.after(world.logged.take(rows), steps.actions[rows], steps.there[rows])
     repeats = math.ceil(TARGET_STEPS / (step_count(tail.question) * count * len(rows)))
     starts = cut.take(np.tile(np.arange(len(rows)), count * repeats))
 
     def act(step: int, live: np.ndarray, observations: np.ndarray) -> np.ndarray:
         return np.zeros((len(live), 0))
 
-    run = visits(world.members, starts, act, tail.question, rng)
+    run = visits(world, starts, act, tail.question, rng)
     totals = Totals.of(len(starts.ages), tail.question, run).returns.reshape(count, repeats, -1)
     # An episode that the sample lacks, or holds only the start of, gets the mean.
     numbers = sample.roster.origins[np.cumsum(sample.data.firsts)[rows] - 1]

@@ -8,8 +8,7 @@ importance ratios q_t they are of states. `models.lstd` has A, θ and the form f
 
 It assumes that the observation is the state, and that some map can represent the values. The fits
 are pooled. A smooth fit understates how far a policy is from the logging one, which SHRINKAGE
-allows for. A simulator that passes its check is the more accurate, so beside one a single map is
-fitted, and only as a check.
+allows for. Simulators are the more accurate, so it stands in only where none can be learned.
 """
 
 from dataclasses import replace
@@ -27,7 +26,6 @@ from pe_cli.estimators.estimate import (
     Reason,
     pooled,
 )
-from pe_cli.estimators.methods.simulator import simulator_check
 from pe_cli.models.selection import Candidate
 from pe_cli.models.target import Target
 
@@ -35,13 +33,11 @@ from pe_cli.models.target import Target
 def lstd(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     if not target.has_kernels:
         return None
-    check = simulator_check(target.models, baseline) if target.policy else None
-    is_check = bool(check and check.passed)
     models = target.models
     data, (least, most) = models.sample.data, models.limits
     leaving = models.question.gamma * ~data.terminals * target.novelty[data.successors]
     slack, members = calibration.MODEL_SLACK * (most - least), []
-    for fit in target.value_fits(1 if is_check else None):
+    for fit in target.value_fits():
         estimate, weights = start_value(fit)
         # The expected number of steps beyond the logs, taken as a Poisson count.
         exits = np.maximum(weights, 0) @ leaving + target.novelty[models.sample.starts].mean()
@@ -49,7 +45,7 @@ def lstd(target: Target, baseline: Estimate) -> Estimate | Declined | None:
             members.append(replace(estimate, unsupported=1 - float(np.exp(-exits))))
     if not members:
         return Declined(Method.LSTD, "every fit gives a value that the rewards rule out")
-    return replace(allowing_for_a_fit(pooled(members), target, baseline), is_check=is_check)
+    return allowing_for_a_fit(pooled(members), target, baseline)
 
 
 def start_value(fit: Candidate) -> tuple[Estimate, np.ndarray]:

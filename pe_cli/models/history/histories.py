@@ -8,10 +8,12 @@ import numpy as np
 from pe_cli.data.policy import Actor, started
 from pe_cli.models.history.diagnosis import diagnose
 from pe_cli.models.history.findings import Findings
+from pe_cli.models.history.recall import recalling
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
 from pe_cli.models.history.world import World
 from pe_cli.models.sample import Sample
+from pe_cli.system.progress import report
 
 if TYPE_CHECKING:
     from pe_cli.models.nuisances import Nuisances
@@ -34,6 +36,12 @@ CELL_ROWS = 100
 class Histories:
     def __init__(self, models: "Nuisances") -> None:
         self.models, self._worlds = models, dict[tuple, World]()
+        parent = (
+            models.parent if models.parent and models.parent.question == models.question else None
+        )
+        self.parent = parent.histories if parent else None
+        # The logs that these are a part of. Their findings hold here too.
+        self.whole = self.parent if parent and parent.logs.n > models.logs.n else None
 
     @cached_property
     def sample(self) -> Sample:
@@ -46,13 +54,16 @@ class Histories:
     @cached_property
     def columns(self) -> np.ndarray:
         """Those that matter to the value of any policy."""
-        return self._screened([])
+        return self.whole.columns if self.whole else self._screened([])
 
     @cached_property
     def findings(self) -> Findings:
         models, sample = self.models, self.sample
+        if self.whole:
+            return self.whole.findings
         if models.known and (models.known.history or models.known.confounding):
             return models.known
+        report("testing whether the past matters")
         steps, has_actions = Steps.of(sample, models.actions), bool(models.actions)
         return diagnose(
             steps,
@@ -67,7 +78,7 @@ class Histories:
     @cached_property
     def can_simulate(self) -> bool:
         """Whether every fold has enough rows for each part of a simulator."""
-        sample = self.sample
+        sample = (self.whole or self).sample
         going_on = ~sample.data.terminals
         fewest = min(going_on[fold.held].sum() for fold in sample.folds)
         return bool(fewest >= LEAST_FOLD_ROWS or not going_on.any())
@@ -98,14 +109,44 @@ class Histories:
 
     def world(self, actor: Actor | None = None) -> World:
         """It also simulates the columns that this policy reads."""
-        read = self._read_by(actor) if actor and not self.is_one_step else []
-        columns = self._screened([*self.columns, *read]) if read else self.columns
+        columns = self._simulated_for(actor)
         if (key := tuple(columns)) not in self._worlds:
             actions, question = self.models.actions, self.models.question
-            self._worlds[key] = World(self.sample, actions, question, columns, self.findings)
+            self._worlds[key] = self._inherited(actor, columns) or World(
+                self.sample, actions, question, columns, self.findings
+            )
         return self._worlds[key]
 
+    def best_world(self, actor: Actor | None = None) -> World | None:
+        """Of either kind, whichever suits the logs. None if they are too few."""
+        models = self.models
+        if not (self.suits or self.findings.history or models.is_tabular) and models.simulators:
+            return models.simulators.world
+        return self.world(actor) if self.can_simulate else None
+
+    def _simulated_for(self, actor: Actor | None) -> np.ndarray:
+        if self.whole:
+            return self.whole._simulated_for(actor)
+        read = self._read_by(actor) if actor and not self.is_one_step else []
+        return self._screened([*self.columns, *read]) if read else self.columns
+
+    def _inherited(self, actor: Actor | None, columns: np.ndarray) -> World | None:
+        """The parent's dynamics, unless other rewards need a column or a memory that they lack."""
+        if self.whole:
+            return self.whole.world(actor).for_logs(self.sample, False)
+        if not (parent := self.parent) or parent.findings.logger_reads_rewards:
+            return None
+        if not (parent.suits and np.isin(columns, parent._simulated_for(actor)).all()):
+            return None
+        world = parent.world(actor)
+        if self.findings.history:
+            needed = recalling(world.steps_of(self.sample), world.question, self.sample.units)
+            if not world.encoder.covers(needed):
+                return None
+        return world.for_logs(self.sample, True)
+
     def _screened(self, known: list[int]) -> np.ndarray:
+        report("finding the columns that matter")
         steps = Steps.of(self.sample, self.models.actions)
         actions = steps.action_coding()(steps.actions)
         found = relevant_columns(steps, actions, self.sample.units, known)

@@ -5,14 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from pe_cli.models.history.heads import Head
-from pe_cli.models.layers import Layer, forward, gradients, rate_share
+from pe_cli.models.layers import Layer, forward, gradients, growth, rate_share
+from pe_cli.system.progress import report
 
 HIDDEN = (32, 32)
 BATCH_ROWS = 512
 RATE = 0.01
 UPDATES = 600
-# More rows than this earn more updates and larger batches, each by the root of the excess.
-USUAL_ROWS = 25_000
 CHECK_EVERY = 20
 CHECK_ROWS = 8000
 PATIENCE = 5
@@ -38,9 +37,9 @@ class HeadedNetwork:
         ]
         last = np.vstack([np.zeros((sizes[-1] + sizes[0], len(head.initial))), head.initial])
         layers = [Layer(each) for each in (*firsts, last)]
-        growth = max(1.0, len(training) / USUAL_ROWS) ** 0.5
-        updates, batch = round(UPDATES * growth), round(BATCH_ROWS * growth)
-        held = held[:: 1 + len(held) // round(CHECK_ROWS * growth)]
+        more = growth(len(training))
+        updates, batch = round(UPDATES * more), round(BATCH_ROWS * more)
+        held = held[:: 1 + len(held) // round(CHECK_ROWS * more)]
         checks = inputs[held], targets[held]
 
         self.weights = [layer.weights.copy() for layer in layers]
@@ -54,12 +53,13 @@ class HeadedNetwork:
             for layer, gradient in zip(layers, gradients(weights, passed, slopes), strict=True):
                 layer.descend(gradient, update, rate)
             if update % CHECK_EVERY == 0:
+                report()
                 averages = [layer.average.copy() for layer in layers]
                 loss = float(head.loss(forward(averages, checks[0])[0], checks[1])[0].mean())
                 waited += 1
                 if loss < self.loss:
                     self.weights, self.loss, waited = averages, loss, 0
-                if waited >= PATIENCE * growth:
+                if waited >= PATIENCE * more:
                     break
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:

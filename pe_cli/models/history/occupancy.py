@@ -1,18 +1,39 @@
 """Where a policy goes in the simulators, and what each history is worth to it there."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
+from pe_cli.data.matrices import Dense
+from pe_cli.data.transitions import Transitions, number_successors
+from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.bases import phases
 from pe_cli.models.history.rollouts import Totals, Visit
 from pe_cli.models.history.world import Surprises, World
+from pe_cli.models.lstd import Basis, Equations
+from pe_cli.models.question import Question
+from pe_cli.models.sample import Sample
 
-# Values are fitted to λ-returns, first in full and then leaning on the fit before.
-LAMBDAS = (1.0, 0.8, 0.6)
+LAMBDA = 0.8
 VALUE_RIDGE = 1e-4
+
+
+class Leaving(NamedTuple):
+    share: float  # the discounted chance of going beyond the logs
+    assumed: float  # the part of the value that the simulators give for what follows
+
+    @classmethod
+    def of(cls, world: World, visits: list[Visit]) -> Self:
+        gamma, count = world.question.gamma, len(visits[0].rollouts)
+        is_known, share, totals = np.ones(count, bool), 0.0, Totals(count, world.question)
+        for visit in visits:
+            leaving = visit.rollouts[world.is_beyond(visit)]
+            share += gamma**visit.step * is_known[leaving].sum() / count
+            is_known[leaving] = False
+            totals.add(visit._replace(rewards=visit.rewards * ~is_known[visit.rollouts]))
+        return cls(share, float(totals.returns.mean()))
 
 
 @dataclass(frozen=True)
@@ -20,19 +41,12 @@ class Occupancy:
     world: World
     mean_pair: np.ndarray  # the discounted sum of the features of its histories and actions
     values: np.ndarray  # (phases, features): the weights of its state values
-    unsupported: float  # the discounted chance of going beyond the logs
 
     @classmethod
     def of(cls, world: World, visits: list[Visit]) -> Self:
         gamma, count = world.question.gamma, len(visits[0].rollouts)
-        mean_pair, is_known, unsupported = np.zeros(len(world.gram)), np.ones(count, bool), 0.0
-        for visit in visits:
-            pairs = world.bases.of_pairs(visit.states, world.encoder.actions(visit.actions))
-            share, is_beyond = gamma**visit.step / count, world.overlap.is_beyond(visit, pairs)
-            mean_pair += share * pairs.sum(axis=0, dtype=float)
-            unsupported += share * is_known[visit.rollouts[is_beyond]].sum()
-            is_known[visit.rollouts[is_beyond]] = False
-        return cls(world, mean_pair, _values(world, visits), unsupported)
+        sums = (gamma**each.step * world.pairs(each).sum(axis=0, dtype=float) for each in visits)
+        return cls(world, sum(sums, np.zeros(len(world.gram))) / count, _values(world, visits))
 
     def representer(self, ridge: float) -> np.ndarray:
         """β, such that φᵀβ is how much a logged row counts: the policy's discounted visits over
@@ -51,24 +65,32 @@ class Occupancy:
         return surprises.rewards + question.gamma * onward
 
 
+class _Simulated(Sample):
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Rollouts are plentiful, so none is held out."""
+        return [Fold.whole(self.n).reversed()]
+
+
 def _values(world: World, visits: list[Visit]) -> np.ndarray:
+    """By LSTD(λ), with the rollouts as its episodes."""
     question, totals = world.question, Totals.of(len(visits[0].rollouts), world.question, visits)
-    features = world.bases.of_states(np.vstack([each.states for each in visits]))
-    sizes = [len(each.rollouts) for each in visits]
-    shapes = phases(np.repeat(np.arange(len(visits)), sizes), question.horizon)
+    rollouts = np.concatenate([each.rollouts for each in visits])
+    order = np.argsort(rollouts, kind="stable")
+    states, rewards, ended = (
+        np.concatenate([getattr(each, name) for each in visits])[order]
+        for name in ("states", "rewards", "ended")
+    )
+    steps = np.repeat(np.arange(len(visits)), [len(each.rollouts) for each in visits])[order]
+    features, shapes = world.bases.of_states(states), phases(steps, question.horizon)
     if len(visits) == 1:
         return np.zeros((shapes.shape[1], features.shape[1]), np.float32)
     features = (shapes[:, :, None] * features[:, None, :]).reshape(len(features), -1)
-    gram = (features.T @ features).astype(float)
-    factor = linalg.lu_factor(gram + VALUE_RIDGE * len(features) * np.eye(len(gram)))
-    weights, cuts = np.zeros(len(gram), np.float32), np.cumsum(sizes)[:-1]
-    for lam in LAMBDAS:
-        onward, targets = totals.late * totals.rest, []
-        for visit, fitted in zip(
-            visits[::-1], np.split(features @ weights, cuts)[::-1], strict=True
-        ):
-            targets.append(visit.rewards + question.gamma * onward[visit.rollouts] * ~visit.ended)
-            onward[visit.rollouts] = lam * targets[-1] + (1 - lam) * fitted
-        moments = features.T @ np.concatenate(targets[::-1], dtype=np.float32)
-        weights = linalg.lu_solve(factor, moments).astype(np.float32)
-    return weights.reshape(shapes.shape[1], -1)
+    # A rollout that was cut off ends with the value of its rest.
+    ends = np.append(steps[1:] == 0, True)
+    rewards[ends] += question.gamma * totals.rest * totals.late * ~ended[ends]
+    successors = number_successors(ends, np.zeros(len(ends), bool))
+    data = Transitions(Dense(features), successors, rewards, ends, ends)
+    sample = _Simulated(world.sample.source, data, np.arange(ends.sum()), world.sample.seed)
+    equations = Equations(Basis(sample, None), Question(question.gamma), lam=LAMBDA)
+    return equations.path(VALUE_RIDGE)[-1].astype(np.float32).reshape(shapes.shape[1], -1)

@@ -1,5 +1,6 @@
 """Which simulated steps go where the logs say nothing. A smooth model would carry on regardless."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +35,7 @@ CHECK_EVERY = 2
 class Overlap:
     def __init__(self, world: "World") -> None:
         steps, encoder, sample = world.steps, world.encoder, world.sample
-        fold, states = sample.folds[0], encoder(encoder.logged(steps))
+        fold, states = sample.folds[0], encoder(world.logged)
         self.logger = Category(states, steps.actions[:, 0], fold) if steps.is_discrete else None
         self.dials = []  # for each continuous action, its mean and how far from that it was tried
         for taken in () if steps.is_discrete else steps.actions.T:
@@ -54,16 +55,17 @@ class Overlap:
             usual = np.quantile(KDTree(points[fold.training]).query(held)[0], USUAL_QUANTILE)
             self.tree, self.reach = KDTree(points), max(FAR * usual, LEAST_REACH)
 
-    def is_beyond(self, visit: Visit, pairs: np.ndarray) -> np.ndarray:
-        """`pairs` are the features of the visit's histories and actions."""
-        is_beyond = np.zeros(len(pairs), bool)
+    def is_beyond(self, visit: Visit, pairs: Callable[[], np.ndarray]) -> np.ndarray:
+        """`pairs` gives the features of the visit's histories and actions."""
+        is_beyond = np.zeros(len(visit.rollouts), bool)
         if self.logger:
             chances = self.logger.chances(visit.states) * (visit.actions == self.logger.levels)
             is_beyond |= chances.sum(axis=1) < self.least_propensity
         for taken, (mean, reach) in zip(visit.actions.T, self.dials, strict=False):
             is_beyond |= np.abs(taken - mean(visit.states)) > reach
         if visit.step % CHECK_EVERY == 0:
-            is_beyond |= np.square(pairs @ self.whitener).sum(axis=1) > MOST_LEVERAGE
+            is_beyond |= np.square(pairs() @ self.whitener).sum(axis=1) > MOST_LEVERAGE
             if self.tree:
-                is_beyond |= self.tree.query(visit.states[:, self.axes], eps=0.2)[0] > self.reach
+                points = visit.states[:, self.axes]
+                is_beyond |= self.tree.query(points, eps=0.2)[0] > self.reach
         return is_beyond

@@ -1,14 +1,19 @@
-"""Running a policy in the simulators of histories."""
+"""Running a policy in several simulators at once."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pe_cli.models.history.simulator import Member
 from pe_cli.models.history.steps import Situation
 from pe_cli.models.question import Question
+from pe_cli.system.progress import report
+from pe_cli.system.threads import thread_map
+
+if TYPE_CHECKING:
+    from pe_cli.models.history.misses import Misses
+    from pe_cli.models.history.world import World
 
 # A rollout stops at this discount, or after MOST_STEPS. Its late rewards are then continued.
 SPENT_DISCOUNT = 0.02
@@ -16,6 +21,29 @@ MOST_STEPS = 2000
 
 # From the step, the numbers of the running rollouts and their observations, to their actions.
 Act = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+
+
+class Outcome(NamedTuple):
+    ended: np.ndarray
+    observations: np.ndarray  # the same as before, where the episode ended
+    rewards: np.ndarray  # their means, given the rest
+
+
+class Member(Protocol):
+    """The simulator of one fold."""
+
+    @property
+    def draws(self) -> int:
+        """How many stratified draws give its expectation at a logged row."""
+
+    @property
+    def randoms(self) -> tuple[int, ...]:
+        """The shape of the random numbers that one row's step takes."""
+
+    def step(
+        self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray
+    ) -> Outcome:
+        """`inputs` code the situation and the action."""
 
 
 class Visit(NamedTuple):
@@ -36,26 +64,36 @@ def step_count(question: Question) -> int:
 
 
 def visits(
-    members: list[Member], starts: Situation, act: Act, question: Question, rng: np.random.Generator
+    world: "World",
+    starts: Situation,
+    act: Act,
+    question: Question,
+    rng: np.random.Generator,
+    misses: "Misses | None" = None,
 ) -> Iterator[Visit]:
-    """The members take equal runs of the `starts`, in order."""
-    encoder, now, count = members[0].encoder, starts, len(starts.ages)
+    """The members take equal runs of the `starts`, in order. Any `misses` overrule them."""
+    encoder, members, now, count = world.encoder, world.members, starts, len(starts.ages)
     live, borders = np.arange(count), np.arange(len(members) + 1) * count // len(members)
     # The world has its own stream, so that all policies meet the same luck.
     luck = np.random.default_rng(rng.integers(2**63))
     for step in range(step_count(question)):
+        report("running a policy in the simulators")
         actions = act(step, live, now.observations)
         states, coded = encoder(now), encoder.actions(actions)
         inputs, cuts = np.hstack([states, coded]), np.searchsorted(live, borders)
         uniforms = luck.random((count, *members[0].randoms))[live]
-        outcomes = [
-            member.step(inputs[own], now.observations[own], now.ages[own], uniforms[own])
+        jobs = [
+            (member, now.take(own), actions[own], inputs[own], uniforms[own])
             for member, own in zip(members, map(slice, cuts, cuts[1:]), strict=True)
             if own.stop > own.start
         ]
-        ended, observations, rewards = map(np.concatenate, zip(*outcomes, strict=True))
-        yield Visit(step, live, states, actions, rewards, ended)
-        now, live = encoder.after(now, actions, observations).take(~ended), live[~ended]
+        parts = thread_map(lambda job: job[0].step(*job[1:]), jobs)
+        outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        if misses:
+            outcome = misses.repeated(now.observations, coded, outcome)
+        yield Visit(step, live, states, actions, outcome.rewards, outcome.ended)
+        now = encoder.after(now, actions, world.levels.nearest(outcome.observations))
+        now, live = now.take(~outcome.ended), live[~outcome.ended]
         if not len(live):
             return
 

@@ -1,7 +1,7 @@
 """A simulator of histories: a chain of models of the ending, each next column and the reward."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,39 +13,34 @@ from pe_cli.models.history.conditionals import (
     Learning,
     fit_column,
 )
-from pe_cli.models.history.steps import Encoder, Steps
-
-
-class Outcome(NamedTuple):
-    ended: np.ndarray
-    observations: np.ndarray  # the same as before, where the episode ended
-    rewards: np.ndarray  # their means, given the rest
+from pe_cli.models.history.rollouts import Member, Outcome
+from pe_cli.models.history.steps import Encoder, Situation, Steps
+from pe_cli.system.progress import report
 
 
 @dataclass(frozen=True)
-class Member:
+class Chain:
     """The simulator of one fold."""
 
     encoder: Encoder
     ending: Category | bool
     columns: dict[int, Conditional]
     reward: Expectation
+    draws = 6
 
     @property
     def randoms(self) -> tuple[int, int]:
-        """The shape of the random numbers that one row's step takes."""
         return len(self.columns) + 1, 2
 
     def step(
-        self, inputs: np.ndarray, observations: np.ndarray, ages: np.ndarray, uniforms: np.ndarray
+        self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray
     ) -> Outcome:
-        """`inputs` code the situation and the action."""
-        ended = self.encoder.is_last(ages)
+        ended = self.encoder.is_last(now.ages)
         if isinstance(self.ending, Category):
             ended = ended | self.ending.draw(inputs, uniforms[:, -1])
         else:
             ended = ended | self.ending
-        after = observations.copy()
+        after = now.observations.copy()
         for place, (column, conditional) in enumerate(self.columns.items()):
             drawn = conditional.draw(inputs, uniforms[:, place])
             after[:, column] = np.where(ended, after[:, column], drawn)
@@ -53,24 +48,59 @@ class Member:
         return Outcome(ended, after, self.reward(np.column_stack([inputs, ended])))
 
 
-def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Member]:
+def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain]:
     inputs = np.hstack([encoder(encoder.logged(steps)), encoder.actions(steps.actions)])
     ended, may_go_on = steps.terminals, ~encoder.is_last(steps.ages)
     endings: list = [bool(ended[may_go_on].all())] * len(folds)
     if ended[may_go_on].any() and not endings[0]:
         own = [fold.within(may_go_on) for fold in folds]
         endings = list(cross_fit(Learning(Category, inputs, ended), own).fits)
-    going_on, columns = [fold.within(~ended) for fold in folds], {}
+    going_on, columns = [fold.within(~ended) for fold in folds], dict[int, list[Conditional]]()
     for column in encoder.changing.tolist():
+        report(f"learning a simulator's column {len(columns) + 1} of {len(encoder.changing)}")
         columns[column] = fit_column(inputs, steps.there[:, column], going_on)
         inputs = _chained(inputs, encoder.states.of_column(column, steps.there[:, column]), ended)
     rewards = cross_fit(
         Learning(Expectation, np.column_stack([inputs, ended]), steps.rewards), folds
     )
     return [
-        Member(encoder, endings[k], {column: fits[k] for column, fits in columns.items()}, reward)
+        Chain(encoder, endings[k], {column: fits[k] for column, fits in columns.items()}, reward)
         for k, reward in enumerate(rewards.fits)
     ]
+
+
+@dataclass(frozen=True)
+class Rewarded:
+    """Another member's steps, with other rewards."""
+
+    member: Member
+    encoder: Encoder
+    reward: Expectation
+
+    @property
+    def draws(self) -> int:
+        return self.member.draws
+
+    @property
+    def randoms(self) -> tuple[int, ...]:
+        return self.member.randoms
+
+    def step(
+        self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray
+    ) -> Outcome:
+        ended, after, _ = self.member.step(now, actions, inputs, uniforms)
+        inputs = _chained(inputs, self.encoder.states(after), ended)
+        return Outcome(ended, after, self.reward(np.column_stack([inputs, ended])))
+
+
+def with_own_rewards(
+    members: Sequence[Member], steps: Steps, encoder: Encoder, folds: list[Fold]
+) -> list[Rewarded]:
+    inputs = np.hstack([encoder(encoder.logged(steps)), encoder.actions(steps.actions)])
+    inputs = _chained(inputs, encoder.states(steps.there), steps.terminals)
+    learner = Learning(Expectation, np.column_stack([inputs, steps.terminals]), steps.rewards)
+    fits = cross_fit(learner, folds).fits
+    return [Rewarded(member, encoder, fit) for member, fit in zip(members, fits, strict=True)]
 
 
 def _chained(inputs: np.ndarray, codes: np.ndarray, ended: np.ndarray) -> np.ndarray:

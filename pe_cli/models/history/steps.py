@@ -114,6 +114,11 @@ class Encoder:
         memory = advanced(now.memory, self.signals(now.observations, actions), now.ages)
         return Situation(observations, memory, now.ages + 1)
 
+    def covers(self, other: "Encoder") -> bool:
+        """Whether it remembers all that another does, of the same steps."""
+        is_as_long = self.lags >= other.lags and len(self.step_flags) >= len(other.step_flags)
+        return is_as_long and bool(np.isin(np.asarray(other.kept), np.asarray(self.kept)).all())
+
     def is_last(self, ages: np.ndarray) -> np.ndarray:
         """Whether the step limit ends the episode there."""
         return ages + 1 == (self.step_limit or 0)

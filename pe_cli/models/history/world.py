@@ -1,29 +1,36 @@
-"""The simulators of histories for one choice of columns, and their errors on the logged rows."""
+"""Four simulators of some columns: their rollouts, and their errors on the logged rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.policy import Actor, started
+from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.history.bases import Bases
 from pe_cli.models.history.batches import Batch, batches
 from pe_cli.models.history.findings import Findings
+from pe_cli.models.history.levels import Levels
+from pe_cli.models.history.misses import Forecasts, Misses
 from pe_cli.models.history.overlap import Overlap
 from pe_cli.models.history.recall import recalling
-from pe_cli.models.history.rollouts import Visit, visits
-from pe_cli.models.history.simulator import fit_members
-from pe_cli.models.history.steps import Encoder, Steps
+from pe_cli.models.history.rollouts import Member, Visit, step_count, visits
+from pe_cli.models.history.simulator import fit_members, with_own_rewards
+from pe_cli.models.history.steps import Encoder, Situation, Steps
 from pe_cli.models.luck import Luck
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
+from pe_cli.system.progress import report
+from pe_cli.system.threads import thread_each
 
-# The simulator's expectation at a logged row is the mean of this many stratified draws.
-DRAWS = 6
 GRAM_ROWS = 60_000
 REMEMBERED_BYTES = 1 << 29
+# Misses are looked for in this many batches.
+SEARCHED_BATCHES = 20
 
 
 class Surprises(NamedTuple):
@@ -32,6 +39,8 @@ class Surprises(NamedTuple):
     pairs: np.ndarray  # the features of its history and action
     rewards: np.ndarray
     features: np.ndarray  # of the next history, which are 0 after an ending
+    heading: np.ndarray  # not a difference, but the next observation that was expected
+    endings: np.ndarray
 
 
 class World:
@@ -42,8 +51,10 @@ class World:
         question: Question,
         columns: np.ndarray,
         findings: Findings,
+        members: Sequence[Member] = (),
     ) -> None:
-        """Without `actions`, it simulates the logging policy too."""
+        """Without `actions`, it simulates the logging policy too. `members` are smooth ones.
+        Without them it learns chains of networks."""
         self.sample, self.actions, self.question, self.columns = sample, actions, question, columns
         self.with_reward = findings.logger_reads_rewards
         self.steps = steps = self.steps_of(sample)
@@ -52,19 +63,61 @@ class World:
             if findings.history
             else Encoder(steps, question, 0)
         )
-        self.members = fit_members(steps, encoder, sample.folds)
+        self.is_smooth, self.learned_from = bool(members), sample
+        self.members = members or fit_members(steps, encoder, sample.folds)
+        self.levels = Levels(np.vstack([steps.here, steps.there]), encoder.changing)
         codes = encoder(encoder.first(steps.here[:1])).shape[1]
         self.bases = Bases(steps.here.shape[1], codes, len(encoder.actions.sources))
         self._remembered: list[Surprises] = []
 
+    def for_logs(self, sample: Sample, has_own_rewards: bool) -> Self:
+        """The same dynamics for some of its episodes, or for all with other rewards."""
+        overlap, world = self.overlap, copy(self)
+        for name in ("logged", "gram", "misses"):
+            vars(world).pop(name, None)
+        world.sample, world.steps, world._remembered = sample, self.steps_of(sample), []
+        world.overlap = overlap
+        if has_own_rewards:
+            homes = self._homes(sample)
+            folds = [Fold(each, homes != each, homes == each) for each in range(FOLDS)]
+            world.members = with_own_rewards(self.members, world.steps, self.encoder, folds)
+        else:
+            world.misses = self.misses
+        return world
+
+    def _homes(self, sample: Sample) -> np.ndarray:
+        """For each row, the member that did not learn from it."""
+        if not sample.has_enough_episodes and sample.n == self.learned_from.n:
+            return self.learned_from.homes
+        return self.learned_from.homes_of(sample.roster)[np.cumsum(sample.data.firsts) - 1]
+
     def steps_of(self, sample: Sample) -> Steps:
         return Steps.of(sample, self.actions).only(self.columns, self.with_reward)
 
+    @cached_property
+    def logged(self) -> Situation:
+        return self.encoder.logged(self.steps)
+
+    @property
+    def rollout_length(self) -> float:
+        """A guess, from the logs."""
+        return min(step_count(self.question), self.sample.n / max(self.steps.terminals.sum(), 1))
+
+    def some_starts(self, least: int, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """First rows of the sample, enough for rollouts of about so many steps in all."""
+        count = max(least, int(steps / self.rollout_length))
+        return np.resize(rng.permutation(self.sample.starts), count)
+
     def run(
-        self, actor: Actor, sample: Sample, starts: np.ndarray, rng: np.random.Generator
+        self,
+        actor: Actor,
+        sample: Sample,
+        starts: np.ndarray,
+        rng: np.random.Generator,
+        misses: Misses | None = None,
     ) -> Iterator[Visit]:
-        """From these first rows of the sample. The columns that are not simulated replay the logged
-        episode, so that the policy is always shown possible values."""
+        """From these rows of the sample, with their logged histories. The columns that are not
+        simulated replay the logged episode, so that the policy is always shown possible values."""
         actions, columns = self.actions, self.columns
         assert actions
         choose, luck = started(actor, len(starts)), Luck(rng, len(starts))
@@ -75,14 +128,23 @@ class World:
             drawn = actions.draw(choose(shown, live, rng), luck.of(live))
             return drawn.argmax(axis=1)[:, None] if actions.count else drawn
 
-        first = np.pad(sample.points[np.ix_(starts, columns)], [(0, 0), (0, int(self.with_reward))])
-        return visits(self.members, self.encoder.first(first), act, self.question, rng)
+        logged = (
+            self.logged if sample is self.sample else self.encoder.logged(self.steps_of(sample))
+        )
+        return visits(self, logged.take(starts), act, self.question, rng, misses)
+
+    def pairs(self, visit: Visit) -> np.ndarray:
+        return self.bases.of_pairs(visit.states, self.encoder.actions(visit.actions))
+
+    def is_beyond(self, visit: Visit) -> np.ndarray:
+        """Marks the rollouts whose step is one that the logs say nothing of."""
+        return self.overlap.is_beyond(visit, lambda: self.pairs(visit))
 
     @cached_property
     def gram(self) -> np.ndarray:
         """The mean of φφᵀ over the logged pairs of a history and an action."""
         rows = np.random.default_rng(0).permutation(self.sample.n)[:GRAM_ROWS]
-        states = self.encoder(self.encoder.logged(self.steps).take(rows))
+        states = self.encoder(self.logged.take(rows))
         pairs = self.bases.of_pairs(states, self.encoder.actions(self.steps.actions[rows]))
         pairs = pairs.astype(float)
         return pairs.T @ pairs / len(rows)
@@ -91,9 +153,25 @@ class World:
     def overlap(self) -> Overlap:
         return Overlap(self)
 
+    @cached_property
+    def misses(self) -> Misses | None:
+        """None unless some real-valued column moves. Counts and labels have no thin places."""
+        if not len(self.overlap.axes):
+            return None
+        parts = []
+        for batch, found in islice(self.surprises(), SEARCHED_BATCHES):
+            steps = self.steps_of(batch.sample)
+            logged = steps.here, self.encoder.actions(steps.actions), steps.there, steps.rewards
+            parts.append((*logged, steps.terminals, found.heading, found.rewards, found.endings))
+        forecasts = Forecasts(*map(np.concatenate, zip(*parts, strict=True)))
+        return Misses(forecasts, self.encoder.states.scale, self.is_smooth)
+
     def surprises(self) -> Iterator[tuple[Batch, Surprises]]:
         """Over all the logs. They are the same for every policy, and are kept while they fit."""
         for number, batch in enumerate(batches(self.sample)):
+            if self.sample is not self.learned_from:
+                batch = batch._replace(folds=self._homes(batch.sample))
+            report(f"scoring the simulators on batch {number + 1} of the logs")
             if number < len(self._remembered):
                 yield batch, self._remembered[number]
                 continue
@@ -111,16 +189,22 @@ class World:
         after = encoder.after(now, steps.actions, steps.there)
         rewards = steps.rewards.copy()
         features = self.bases.of_states(encoder(after)) * ~steps.terminals[:, None]
-        for number, member in enumerate(self.members):
-            rows = np.flatnonzero(batch.folds == number)
-            inputs, past = np.hstack([states[rows], actions[rows]]), encoder.past(after.take(rows))
+        heading, endings = steps.there.copy(), 1.0 * steps.terminals
+
+        def expect(number: int) -> None:
+            member, rows = self.members[number], np.flatnonzero(batch.folds == number)
+            given = now.take(rows), steps.actions[rows], np.hstack([states[rows], actions[rows]])
+            past, draws, rng = encoder.past(after.take(rows)), member.draws, streams[number]
             shifts = rng.random((len(rows), *member.randoms))
-            strata = rng.random((DRAWS, *member.randoms)).argsort(axis=0) / DRAWS
-            for stratum in strata if len(rows) else ():
-                drawn = member.step(
-                    inputs, steps.here[rows], steps.ages[rows], (shifts + stratum) % 1
-                )
+            strata = rng.random((draws, *member.randoms)).argsort(axis=0) / draws
+            outcomes = [member.step(*given, (shifts + each) % 1) for each in strata]
+            for drawn in outcomes:
                 onward = self.bases.of_states(np.hstack([encoder.states(drawn.observations), past]))
-                rewards[rows] -= drawn.rewards / DRAWS
-                features[rows] -= onward * (~drawn.ended[:, None] / np.float32(DRAWS))
-        return Surprises(self.bases.of_pairs(states, actions), rewards, features)
+                features[rows] -= onward * (~drawn.ended[:, None] / np.float32(draws))
+                rewards[rows] -= drawn.rewards / draws
+                endings[rows] -= drawn.ended / draws
+            heading[rows] = np.median([each.observations for each in outcomes], axis=0)
+
+        streams = rng.spawn(len(self.members))
+        thread_each(expect, np.unique(batch.folds))
+        return Surprises(self.bases.of_pairs(states, actions), rewards, features, heading, endings)

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from pe_cli.features.kernel import Kernel
+from pe_cli.models.layers import growth
 from pe_cli.models.simulator.network import Network
 from pe_cli.models.simulator.regression import SmoothFit
 from pe_cli.models.simulator.steps import Steps
+from pe_cli.system.progress import report
 from pe_cli.system.threads import thread_map
 
 UPDATES = 800
@@ -41,6 +43,7 @@ class Correction:
         targets, fitted = steps.targets[:, columns], smooth.fitted[:, columns]
         used, held = smooth.fold.training, np.flatnonzero(smooth.fold.held)
         updates = WIDE_UPDATES if len(columns) > FEW_COLUMNS else UPDATES
+        updates = round(updates * growth(used.sum()))
         self.network = Network(inputs, targets, used, held, updates, smooth.fold.number or 0)
         moves, errors = self.network(inputs) - fitted, (targets - fitted)[held]
         sizes = np.square(moves[held]).sum(axis=0) + 1e-300
@@ -82,6 +85,7 @@ def corrections(steps: Steps, kernel: Kernel, fits: list[SmoothFit]) -> list[lis
     def train(job: tuple[SmoothFit, np.ndarray]) -> Correction:
         return Correction(steps, kernel, *job)
 
+    report("training a simulator's networks")
     tried = thread_map(train, [(fits[0], own[:MOST_COLUMNS]) for own in groups if len(own)])
     firsts = [each for each in tried if each.helps]
     others = thread_map(train, [(fit, each.columns) for fit in fits[1:] for each in firsts])

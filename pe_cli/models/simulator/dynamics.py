@@ -7,6 +7,7 @@ from pe_cli.models.simulator.correction import Correction, corrections
 from pe_cli.models.simulator.regression import SmoothFit, SmoothRegression
 from pe_cli.models.simulator.steps import Steps
 from pe_cli.models.support import Cells, Pool
+from pe_cli.system.progress import report
 from pe_cli.system.threads import thread_map
 from pe_kernels.points import nearest_among
 
@@ -62,6 +63,7 @@ def dynamics_by_fold(steps: Steps, cells: Cells) -> list[Dynamics]:
     """One for each fold that is left out, with kernels of two lengths in turn."""
     fits: list[SmoothFit] = []
     for number, length in enumerate(LENGTHS):
+        report("fitting a simulator's kernels")
         fits += cross_fit(SmoothRegression(steps, length), steps.folds[number :: len(LENGTHS)]).fits
     parts = zip(fits, corrections(steps, cells.kernel, fits), strict=True)
     return list(thread_map(lambda each: Dynamics(steps, cells, *each), parts))

@@ -27,6 +27,8 @@ class Manifold:
         self.low = np.where((self.low <= 0) & (low >= 0), low, self.low)
         self.high = np.where((self.high >= 0) & (high <= 0), high, self.high)
         self.is_whole = (states % 1 == 0).all(axis=0)
+        self.low = np.where(self.is_whole, np.ceil(self.low), self.low)
+        self.high = np.where(self.is_whole, np.floor(self.high), self.high)
         self.free = np.flatnonzero((high > low) & ~self.is_whole)[:MOST_DIMENSIONS]
         self.center, self.scale = (
             states[:, self.free].mean(axis=0),
@@ -49,8 +51,9 @@ class Manifold:
         """The states, with outliers clipped."""
         return np.clip(states, self.least, self.most)
 
-    def nearest(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Projects `states` in place. Errors are small, so one Gauss–Newton step is enough."""
+    def nearest(self, states: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """Projects `states` in place. Errors are small, so one Gauss–Newton step is enough.
+        `uniforms` has a random number for each whole-number column, to round it by."""
         if len(self.constants):
             scaled = (states[:, self.free] - self.center) / self.scale
             bends = (scaled @ self.curves).reshape(len(states), len(self.constants), -1)
@@ -59,7 +62,5 @@ class Manifold:
             square = slopes.transpose(0, 2, 1) @ slopes + 1e-4 * np.eye(scaled.shape[1])
             moves = np.linalg.solve(square, slopes.transpose(0, 2, 1) @ misses[..., None])[..., 0]
             states[:, self.free] -= moves * self.scale
-        if self.is_whole.any():
-            ids = states[:, self.is_whole]
-            states[:, self.is_whole] = np.floor(ids + rng.random(ids.shape))
+        states[:, self.is_whole] = np.floor(states[:, self.is_whole] + uniforms)
         return np.clip(states, self.low, self.high, out=states)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pe_cli.models.layers import ROUND_UPDATES, Layer, forward, gradients, rate_share
 from pe_cli.models.ridge import ridge_weights
+from pe_cli.system.progress import report
 
 LINEAR_RIDGE = 1e-6  # for each row, held out or not
 HIDDEN = (64, 64, 64)
@@ -45,6 +46,7 @@ class Network:
 
         least, waited = np.inf, 0
         for weights in _training(inputs[used], rest[used], updates, np.random.default_rng(seed)):
+            report()
             squares = np.square(forward(weights, inputs[held])[0] - rest[held]).mean(axis=0)
             loss, waited = np.log(squares + 1e-12).sum(), waited + 1
             if loss < least or math.isinf(least):

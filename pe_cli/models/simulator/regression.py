@@ -21,6 +21,10 @@ MOST_TRIMMED = 0.02
 FAR_OFF = 30.0
 # The linear terms are few and sure. Scaling them up by this keeps the ridge off them.
 LINEAR_BOOST = 30.0
+# Of more rows than USUAL_ROWS it takes their geometric mean with that, up to MOST_ROWS. So few
+# weights gain little from the rest, which the networks learn from.
+USUAL_ROWS = 40_000
+MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,21 @@ class SmoothRegression:
         self.boosts = np.ones(self.coding.width)
         self.boosts[: self.kernel.bumps.start] = LINEAR_BOOST
         self.boosts[np.cumsum(self.coding.leads)[:-1]] = LINEAR_BOOST
-        features = np.empty((sample.n, self.coding.width))
-        numbers = self.coding.numbers(steps.taken.choices)
+        count = min(sample.n, round((USUAL_ROWS * sample.n) ** 0.5), MOST_ROWS)
+        self.rows = np.sort(np.random.default_rng(sample.seed).permutation(sample.n)[:count])
+        self.steps, features = steps, np.empty((count, self.coding.width))
+        numbers = self.coding.numbers(steps.taken.choices[self.rows])
 
         def encode(rows: np.ndarray) -> None:
-            states = self.kernel.encoded(sample.points[rows], np.float64)
+            states = self.kernel.encoded(sample.points[self.rows[rows]], np.float64)
             features[rows] = self.coding.dense(states, numbers[rows]) * self.boosts
 
-        thread_each(encode, in_blocks(np.arange(sample.n)))
-        self.ridge = RidgeRegression(features, steps.targets, steps.folds, RIDGES)
+        thread_each(encode, in_blocks(np.arange(count)))
+        folds = [each.at(self.rows) for each in steps.folds]
+        self.ridge = RidgeRegression(features, steps.targets[self.rows], folds, RIDGES)
 
-    def fit(self, fold: Fold) -> SmoothFit:
+    def fit(self, whole: Fold) -> SmoothFit:
+        fold, steps = whole.at(self.rows), self.steps
         features, targets, weights = self.ridge.features, self.ridge.targets, self.ridge.fit(fold)
         errors = np.abs(targets - features @ weights)
         usual = np.quantile(errors[fold.training], 0.9, axis=0) + 1e-9 * targets.std(axis=0)
@@ -65,4 +73,9 @@ class SmoothRegression:
             weights[:, :-1] = self.ridge.fit(fold.within(~is_rare))[:, :-1]
         table = self.coding.by_block(weights * self.boosts[:, None])
         predictor = KernelPredictor(self.kernel, table.reshape(self.kernel.width, -1))
-        return SmoothFit(fold, features @ weights, self.coding, predictor)
+        fit = SmoothFit(whole, np.empty(steps.targets.shape), self.coding, predictor)
+        fit.fitted[self.rows] = features @ weights
+        for rows in in_blocks(np.setdiff1d(np.arange(len(steps.targets)), self.rows)):
+            if len(rows):
+                fit.fitted[rows] = fit(steps.here[rows], steps.taken.choices[rows])
+        return fit
