@@ -17,6 +17,7 @@ from pe_cli.estimators.setup import Setup
 from pe_cli.estimators.state_values import start_features, state_values
 from pe_cli.features.onehot import OneHot
 from pe_cli.models.fitted import Fitted
+from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.returns import SPENT_DISCOUNT, Returns
 from pe_cli.solvers.driver import Driver, Outcome
 from pe_cli.solvers.status import Status
@@ -75,8 +76,10 @@ def conclude(
         )
         acting = ActionModel(setup.actions, design.coding, *by_state)
     if setup.held:
-        held, seen = setup.encode(design, setup.held), problem.episodes.survey.columns.seen
+        population = Nuisances(setup.held, setup.question, setup.seed, setup.actions).episodes
+        held, seen = setup.encode(design, population), problem.episodes.survey.columns.seen
         holdout, pairs = holdout_errors(held, models.saved_question, theta, seen, limits)
+        holdout |= {"episodes": setup.held.count, "n": setup.held.n}
     projected_rows = fitted.projected_rows()
     if is_solved or (design.choice and outcome.status is not Status.NOT_CONVERGED):
         # A table uses every visit to a state, so it is less noisy than the mean return.

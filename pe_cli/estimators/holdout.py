@@ -63,8 +63,6 @@ def holdout_errors(
     td_squares = (rows.td_targets - rows.values) ** 2
     unseen = sum(chunk.states[: chunk.n].touches(~seen).sum() for chunk in held.chunks())
     errors = {
-        "episodes": held.count,
-        "n": held.n,
         "return_rmse": math.sqrt(np.mean(np.diff(pairs, axis=0) ** 2)) if pairs.size else None,
         "td_rmse": math.sqrt(ratios @ td_squares / ratios.sum()) if has_td else None,
         "unseen_share": float(unseen / held.n),

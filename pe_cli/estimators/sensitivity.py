@@ -94,7 +94,9 @@ class Sensitivity:
         question, ledger = self.models.asked, self.models.rows.ledger
         longest = min(int(ledger.ages.max()) + 1, question.horizon or math.inf)
         is_open = self.models.returns.open_weights.mean() > SPENT_DISCOUNT
-        self.span = float(question.span(None if is_open else longest))
+        self.span = float(
+            question.span(None if is_open and math.isfinite(question.span()) else longest)
+        )
         if longest > MOST_STEPS or is_open or target.chances is None or target.row_ratios is None:
             return
         ends = np.minimum(ledger.lasts, ledger.firsts + int(longest) - 1)

@@ -173,7 +173,8 @@ class Nuisances:
 
         A model of the state alone would spread those endings over all steps.
         """
-        limited = self.asked.under(self.returns.common_end())
+        cut_at = self.asked.horizon if self.logs.header.at_horizon else None
+        limited = self.asked.under(self.returns.common_end() or cut_at)
         if limited.step_limit and self._tells_apart(self.sample.at_limit(limited)):
             return self.asked
         return limited
