@@ -23,7 +23,8 @@ from pe_cli.system.wording import as_flags
 COMMANDS = {
     "run": "Evaluate a policy from its trajectories.",
     "rank": "Say which of several policies is best.",
-    "improve": "Find a better policy from logs with discrete actions.",
+    "improve": "Find a better policy from logs.",
+    "export": "Write an improved policy as an ONNX graph.",
     "report": "Write a result as a page for others to read.",
     "generate": "Write a test problem, with its true values.",
     "inspect": "Check a data set, and show what was understood.",

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
 from pe_cli.api.keywords import Location
-from pe_cli.results.summaries import ImprovementSummary, RunSummary
+from pe_cli.results.improvement import ImprovementSummary
+from pe_cli.results.summaries import RunSummary
 from pe_cli.store.checkpoint import read_checkpoint, write_checkpoint
 from pe_cli.store.folder import CHECKPOINT, RunFolder
 from pe_cli.store.resume import require_same

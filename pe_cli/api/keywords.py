@@ -83,11 +83,12 @@ class RankKeywords(SharedKeywords, total=False):
 
 
 class ImproveKeywords(SharedKeywords, total=False):
+    horizon: int | None
+    policy: "PolicySpec | None"
     holdout: float | None
     checkpoint_seconds: float
 
 
 class Keywords(RankKeywords, ImproveKeywords, total=False):
-    policy: "PolicySpec | None"
     log_every: int | None
     init: "Location | ArrayLike | None"

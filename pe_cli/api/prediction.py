@@ -1,7 +1,7 @@
 """Values for new states, from a model."""
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,9 @@ from scipy import sparse
 
 from pe_cli.api.start import require_same_map
 from pe_cli.data.gaps import Gaps
+from pe_cli.data.joint import by_column
 from pe_cli.estimators.model import Model, Predictions
+from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.readers.columns.log import Log
 from pe_cli.readers.containers.arrays import is_frame
 from pe_cli.readers.dataset import Dataset
@@ -55,6 +57,11 @@ def _identified(
 
 def write_predictions(model: Model, dataset: Dataset, out: Path) -> tuple[int, int]:
     """Write a row for each input row. Returns the counts of rows and of unseen rows."""
+    if model.policy and model.policy.has_memory:
+        raise InputError(
+            "This policy has a memory, so it cannot act on each row alone. Call it step by step in "
+            "Python, or write it as a graph with pe export."
+        )
     rows = marked = 0
     with atomic_path(out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -81,14 +88,27 @@ def _columns(model: Model, batch: Predictions) -> dict[str, list[Any]]:
             else ["q"]
         )
         columns |= dict(zip(names, _cells(batch.action_values.T), strict=True))
-        if batch.chances is not None:
-            likeliest = actions.shown(batch.chances.argmax(axis=1)).tolist()
-            likeliest = list(map(cell, likeliest)) if actions.labels else likeliest
-            is_known = ~np.isnan(batch.values)
-            columns["action"] = np.where(is_known, np.array(likeliest, object), "").tolist()
-            names = [f"p{name[1:]}" for name in names]
-            columns |= dict(zip(names, _cells(batch.chances.T), strict=True))
+    if batch.outputs is not None and model.policy:
+        columns |= _acts(model.policy, batch.outputs, columns)
     return columns
+
+
+def _acts(
+    policy: LearnedPolicy, outputs: np.ndarray, others: Container[str]
+) -> dict[str, list[Any]]:
+    """An action with several columns has them under their own names."""
+    actions, space, found = policy.actions, policy.schema.actions, dict[str, list[Any]]()
+    if not actions.count:
+        names = policy.names if actions.width > 1 else ["action"]
+        found = dict(zip(names, _cells(outputs.T), strict=True))
+    else:
+        numbers, is_known = outputs.argmax(axis=1), ~np.isnan(outputs[:, 0])
+        parts = by_column(space, numbers) if space and space.columns else {}
+        for name, own in (parts or {"action": actions.shown(numbers)}).items():
+            shown = list(map(cell, own.tolist())) if own.dtype.kind == "U" else own.tolist()
+            found[name] = np.where(is_known, np.array(shown, object), "").tolist()
+        found |= dict(zip((f"p_{each}" for each in policy.names), _cells(outputs.T), strict=True))
+    return {f"action_{name}" if name in others else name: each for name, each in found.items()}
 
 
 def _cells(figures: np.ndarray) -> list[Any]:

@@ -4,7 +4,8 @@ import csv
 import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from pe_cli.estimators.model import Model, Predictions
 from pe_cli.readers.options import ReadOptions
 from pe_cli.report.summaries import improvement_text, ranking_text, run_text
 from pe_cli.results.answers import AnswerReport, Value
+from pe_cli.results.improvement import ImprovementSummary
 from pe_cli.results.solves import SolveReport
-from pe_cli.results.summaries import ImprovementSummary, Ranked, RankingSummary, RunSummary
+from pe_cli.results.summaries import Ranked, RankingSummary, RunSummary
 from pe_cli.solvers.status import Status
 from pe_cli.store.folder import LAST_ITERATE, LOG, SUMMARY, WEIGHTS, RunFolder, read_summary
 from pe_cli.store.json_files import write_json
@@ -25,9 +27,7 @@ from pe_cli.store.rankings import RankingFolder, write_ranking
 from pe_cli.store.summaries import load_summary, summary_json
 from pe_cli.store.weights import read_model, write_model
 from pe_cli.system.errors import InputError, PeError
-
-if TYPE_CHECKING:
-    from pe_cli.policies.learned import LearnedPolicy
+from pe_cli.system.files import atomic_path
 
 Summary = TypeVar("Summary", bound=RunSummary | ImprovementSummary | RankingSummary)
 ModelSummary = TypeVar("ModelSummary", bound=RunSummary | ImprovementSummary)
@@ -105,11 +105,8 @@ class Result(Outcome[ModelSummary]):
         return self.answer.unsupported
 
     @property
-    def policy(self) -> "LearnedPolicy":
-        """What `improve` found: a function from observations to the actions' probabilities."""
-        if not self.model.policy:
-            raise InputError("Only the result of improving has a policy.")
-        return self.model.policy
+    def policy(self) -> Any:
+        raise InputError("Only the result of improving has a policy.")
 
     @property
     def theta(self) -> np.ndarray:
@@ -209,7 +206,37 @@ class Evaluation(Result[RunSummary]):
         return run_text(self.record)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Improvement(Result[ImprovementSummary]):
+    tuned: Any = None
+    """The user's own controller, with the `parameters`. It is code, so no folder holds it."""
+
+    @property
+    def policy(self) -> Any:
+        """A function from observations to probabilities, or to continuous actions."""
+        if not (self.model.policy or self.tuned):
+            raise InputError(
+                "A folder holds no code. Give your controller the result's `parameters`: "
+                f"{self.record.policy}."
+            )
+        return self.model.policy or self.tuned
+
+    def export(self, path: Location, overwrite: bool = False) -> None:
+        """Write the policy as an ONNX graph, as `pe export` does."""
+        from pe_cli.api.export import graph_of
+
+        graph = graph_of(self, out := Path(path))
+        if out.exists() and not overwrite:
+            raise InputError(f"{out} already exists. Choose another path, or pass `overwrite`.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(out) as scratch:
+            scratch.write_bytes(graph)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The best that `tune` found."""
+        return dict(self.record.parameters)
+
     def __str__(self) -> str:
         return improvement_text(self.record)
 

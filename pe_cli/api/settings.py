@@ -6,13 +6,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from pe_cli.api.keywords import ImproveKeywords, Keywords, RankKeywords
+from pe_cli.api.keywords import Keywords, RankKeywords
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.policies.settings import PolicySettings
 from pe_cli.readers.options import STATE_ROLES, ReadOptions
 from pe_cli.solvers.settings import TOLERANCE_SETTINGS, SolverSettings
 from pe_cli.system.errors import InputError
-from pe_cli.system.rules import Number, Whole, path, setting, switch, text
+from pe_cli.system.rules import Number, Whole, path, setting, text
 
 # These say which model to fit, and how. An algorithm refuses those that it does not take.
 FIXED_MODEL_SETTINGS = (
@@ -88,23 +88,4 @@ class RankSettings(RunSettings):
         if not self.features:
             self.refuse(
                 ("low", "high"), "In a ranking, `{}` bounds `features`. Name some, or drop it."
-            )
-
-
-@dataclass(frozen=True)
-class ImproveSettings(RunSettings):
-    is_plain: bool = setting(False, switch)
-    holdout: float | None = setting(None, Number(0, 0.9))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.refuse(
-            Keywords.__optional_keys__ - ImproveKeywords.__optional_keys__,
-            "Improving a policy takes no `{}`. Drop it.",
-        )
-        if self.algorithm.is_online:
-            raise InputError(f"Each iteration needs a batch `algo`, and {self.algo} is online.")
-        if not self.is_plain:
-            self.refuse(
-                FIXED_MODEL_SETTINGS, "`{}` applies only with `plain`. Add that, or drop it."
             )

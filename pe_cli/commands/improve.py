@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pe_cli.api.settings import ImproveSettings
+from pe_cli.api.improve_settings import ImproveSettings
 from pe_cli.commands.common import (
     PATH,
     Checked,
@@ -18,7 +18,7 @@ from pe_cli.commands.common import (
     setting_option,
 )
 from pe_cli.commands.run import with_config
-from pe_cli.commands.run_options import data_paths, minimize_option
+from pe_cli.commands.run_options import data_paths, question_options
 from pe_cli.store.folder import new_folder_name
 from pe_cli.system.progress import Display
 from pe_cli.system.signals import Signals
@@ -27,12 +27,19 @@ from pe_cli.system.signals import Signals
 @click.command()
 @data_paths
 @click.option("--out", type=PATH, metavar="DIR", help="The folder.  [default: a new one in runs/]")
-@setting_option("gamma", "The discount.  [default: the file's gamma]")
-@minimize_option
+@question_options
+@click.option(
+    "--rule",
+    "depth",
+    type=Checked(ImproveSettings.rule("depth")),
+    metavar="DEPTH",
+    help="Find a decision tree of this depth, and say what it gives up.",
+)
+@click.option("--memory", is_flag=True, help="Let the policy remember its episode.")
 @setting_option(
     "holdout",
-    "The share of the episodes that judge the policy, and play no part in finding it.  "
-    "[default: 0.2, or 0 of fewer than 10]",
+    "Keep this share of the episodes back to judge the policy.  [default: cross-fit the search, "
+    "so that all of them judge it]",
     type=Checked(ImproveSettings.rule("holdout")),
 )
 @click.option("--plain", is_flag=True, help="Greedy LSPI on fixed features, with no caution.")
@@ -51,10 +58,10 @@ from pe_cli.system.signals import Signals
 @json_option
 @click.pass_context
 def improve(context: click.Context, /, **flags: Any) -> None:
-    """Find a better policy from logs with discrete actions.
+    """Find a better policy from logs.
 
-    Its value and gain come from episodes that were kept back. The folder works as a --policy, and
-    with pe predict and pe plot.
+    No episode judges a policy that it helped to find. The folder works as a --policy, and with
+    pe export, pe predict and pe plot.
 
     \b
     Example:

@@ -56,7 +56,7 @@ def plot(
       pe plot runs/a --fit --out fit.png
       pe plot runs/a --surface --out values.png
     """
-    from pe_cli.results.summaries import ImprovementSummary
+    from pe_cli.results.improvement import ImprovementSummary
     from pe_cli.store.summaries import load_summary
 
     drawing = Drawing(**flags)

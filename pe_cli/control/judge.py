@@ -1,33 +1,73 @@
-"""What the search needs where the observation is not the whole state."""
+"""A cautious score for a candidate, by the episodes that the search learns from."""
 
-import math
+from collections import deque
 
 import numpy as np
 
-from pe_cli.estimators.methods.history import corrected
+from pe_cli.data.policy import Policy
+from pe_cli.estimators.assessment import Assessor
+from pe_cli.estimators.methods.simulator import simulator_check
+from pe_cli.models.crossfit import FOLDS
+from pe_cli.models.history.occupancy import Leaving
+from pe_cli.models.history.rollouts import Totals
+from pe_cli.models.history.world import World
 from pe_cli.models.nuisances import Nuisances
-from pe_cli.policies.function import Function
-from pe_cli.policies.learned import LearnedPolicy
+
+# Candidates share their random numbers, so few rollouts are needed to compare them.
+TARGET_STEPS = 30_000
+LEAST_ROLLOUTS = 80
 
 
-def is_judged_by_histories(models: Nuisances) -> bool:
+def world_of(models: Nuisances, actor: Policy | None = None) -> World:
+    """The simulators that suit the logs best. They follow the columns that `actor` reads too."""
     histories = models.histories
-    return bool(histories and histories.suits and not histories.findings.confounding)
+    assert histories
+    world = histories.best_world(actor)
+    if world and world.is_smooth:
+        check = simulator_check(models, Assessor(models).logged.estimate)
+        world = world if check and check.passed else None
+    return world or histories.world(actor)
 
 
-def unconfounding_weights(models: Nuisances) -> np.ndarray | None:
-    """Inverse propensities, where the logger saw more than the logs show. Under them an action is
-    no longer credited with whatever prompted it."""
-    behavior = models.sample.data.behavior
-    if behavior is None or not (models.histories and models.histories.findings.confounding):
-        return None
-    return np.exp(-behavior)
+def simulated_score(
+    models: Nuisances, world: World, policy: Policy, steps: int = TARGET_STEPS
+) -> float:
+    """Its mean return in the simulators, less their spread. Beyond the logs it earns the least
+    logged return. Where a few logged steps show what the simulators miss, the worse case counts."""
+    sample, scores = world.sample, []
+    for misses in (None, *filter(None, [world.misses])):
+        rng = np.random.default_rng([sample.seed, 10])
+        starts = np.tile(world.some_starts(LEAST_ROLLOUTS // FOLDS, steps // FOLDS, rng), FOLDS)
+        visits = list(world.run(policy, sample, starts, rng, misses))
+        returns = Totals.of(len(starts), world.question, visits).returns
+        means, leaving = returns.reshape(FOLDS, -1).mean(axis=1), Leaving.of(world, visits)
+        loss = max(leaving.assumed - leaving.share * models.return_range[0], 0)
+        scores.append(float(means.mean() - means.std() - loss))
+    return min(scores)
 
 
-def history_score(models: Nuisances, policy: LearnedPolicy) -> float:
-    """Its value less one standard error. Beyond the logs it earns the least logged return."""
-    assert models.histories
-    actor = Function("candidate", policy.chances, policy.actions, None)
-    estimate = corrected(models.histories.world(), actor)
-    value, worst = estimate.value - math.sqrt(estimate.variance), models.return_range[0]
-    return value + estimate.unsupported * min(worst - value, 0)
+def visited(world: World, policy: Policy) -> np.ndarray:
+    """States at which the policy acts in the simulators, each as often as it counts."""
+    sample, rng = world.sample, np.random.default_rng([world.sample.seed, 12])
+    shown: list[np.ndarray] = []
+
+    class Watched:
+        def choose(self, states: np.ndarray, rng: np.random.Generator, once: bool) -> np.ndarray:
+            shown.append(states[rng.random(len(states)) < world.question.gamma ** len(shown)])
+            return policy.choose(states, rng, once)
+
+    starts = world.some_starts(LEAST_ROLLOUTS, TARGET_STEPS, rng)
+    deque(world.run(Watched(), sample, starts, rng), maxlen=0)
+    return np.concatenate(shown)
+
+
+def steady_discount(models: Nuisances) -> float:
+    """For policy iteration, whose policies cannot tell the time. It looks as far as the horizon."""
+    question = models.asked
+    return min(question.gamma, 1 - 1 / (question.horizon or np.inf))
+
+
+def is_confounded(models: Nuisances) -> bool:
+    """Whether the logged propensities show that the logger saw more than the logs do."""
+    has_propensities = models.sample.data.behavior is not None
+    return bool(has_propensities and models.histories and models.histories.findings.confounding)

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from pe_cli.control.search import MOST_ITERATIONS, Found, Record, Search, fingerprint
+from pe_cli.control.plan import Plan
+from pe_cli.control.search import MOST_ITERATIONS, ActionValues, Found, Record, Search, fingerprint
 from pe_cli.data import combine
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy, with_choices
@@ -14,12 +15,16 @@ from pe_cli.data.transitions import Transitions
 from pe_cli.estimators.choice import Design
 from pe_cli.estimators.setup import Setup
 from pe_cli.features.actions import ActionCoding
+from pe_cli.features.base import FeatureMap
 from pe_cli.models.lstd import ActionMoments
+from pe_cli.models.nuisances import Nuisances
 from pe_cli.objective.exact import DenseExact
-from pe_cli.policies.learned import LearnedPolicy, first_best
+from pe_cli.policies.learned import first_best
+from pe_cli.policies.linear import LinearPolicy
 from pe_cli.solvers.driver import Driver
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.solvers.status import Status
+from pe_cli.system.errors import InputError
 from pe_cli.system.shortage import Shortages
 
 MOST_DENSE = 1000
@@ -49,21 +54,34 @@ class Greedy(Policy):
         return np.eye(scores.shape[1] + 1)[first_best(scores)]
 
 
-def plain_lspi(
-    setup: Setup, design: Design, settings: SolverSettings, search: Search, blank: LearnedPolicy
-) -> Found:
+def plain_plan(setup: Setup, settings: SolverSettings, stored_map: FeatureMap | None) -> Plan:
+    """Features that cannot be built are refused here, before anything is written."""
+    if not setup.models.taken.actions.count:
+        raise InputError(f"The actions of {setup.stored.name} are continuous. Drop `plain`.")
+    if not (setup.settings.features or stored_map) and setup.stored.header.observations:
+        setup = replace(setup, settings=replace(setup.settings, features="classic"))
+    setup.design(False, stored_map)
+
+    def find(models: Nuisances, search: Search) -> Found:
+        own = replace(setup, training=models.episodes)
+        return plain_lspi(own, own.design(False, stored_map), settings, search)
+
+    return Plan("lspi", find, folds=0)
+
+
+def plain_lspi(setup: Setup, design: Design, settings: SolverSettings, search: Search) -> Found:
     """It starts from zero weights, and so from always taking the first action."""
-    feature_map, count = design.feature_map, blank.actions.count
+    feature_map, actions = design.feature_map, setup.models.taken.actions
     features = feature_map.encode(setup.training) if feature_map else setup.training
-    weights = np.zeros((features.header.width, count))
-    coding = ActionCoding.separate(blank.actions, np.empty(0), len(weights))
+    weights = np.zeros((features.header.width, actions.count))
+    coding = ActionCoding.separate(actions, np.empty(0), len(weights))
     solve: Solve = partial(
         _by_a_solver, setup, replace(design, feature_map=None, coding=coding), settings, features
     )
     is_small = features.is_small and features.survey.form.is_dense and weights.size <= MOST_DENSE
     if is_small and settings.is_direct and not design.lam:
         data = combine.join(list(features.chunks()))
-        taken = blank.actions.as_choices(np.asarray(data.actions))[:, :-1]
+        taken = actions.as_choices(np.asarray(data.actions))[:, :-1]
         moments = ActionMoments(data.states.algebra(), data, taken, setup.question.gamma)
         solve = partial(_from_moments, moments, design.reg)
     evaluate = partial(_evaluate, features, solve)
@@ -88,8 +106,9 @@ def plain_lspi(
             reason = f"{len(met) - first} policies took turns, and the best of them was kept"
             break
     weights, record = max(path[first:], key=lambda each: each[1]["score"])
-    policy = replace(blank, feature_map=feature_map, weights=weights, is_greedy=True)
-    return Found("plain greedy LSPI", policy, record["weights"], record["seen"], reason, status)
+    policy = LinearPolicy.of(setup.models.logs.schema, actions, feature_map, weights)
+    values = ActionValues(feature_map, record["weights"], record["seen"])
+    return Found("plain greedy LSPI", policy, reason, values, status)
 
 
 def _from_moments(moments: ActionMoments, reg: float, weights: np.ndarray) -> Solution:

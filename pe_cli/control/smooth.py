@@ -5,24 +5,23 @@ action values. A learned simulator then picks among the candidates.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from pe_cli.control.judge import history_score, is_judged_by_histories
-from pe_cli.control.search import Found, Record, Search, fingerprint
-from pe_cli.control.verdict import as_target
+from pe_cli.control.judge import simulated_score, steady_discount, visited, world_of
+from pe_cli.control.search import ROUNDS, ActionValues, Found, Record, Search, Tutor, fingerprint
+from pe_cli.control.verdict import target_on
 from pe_cli.estimators.assessment import Assessor
-from pe_cli.estimators.methods.simulator import simulator_check
 from pe_cli.features.kernel import Kernel
 from pe_cli.models.kernels import fit_kernel
 from pe_cli.models.lstd import ACTION_WEIGHT, ActionMoments
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.propensity import Clone
-from pe_cli.policies.function import Function
+from pe_cli.policies.acting import Acting
 from pe_cli.policies.learned import LearnedPolicy
+from pe_cli.policies.linear import LinearPolicy
 
 # Each action has its own weights, so more actions leave fewer centres.
 MOST_UNKNOWNS = 1000
@@ -36,8 +35,7 @@ MOST_ITERATIONS = 12
 # Iteration stops once no more than this share of the actions change.
 SETTLED = 0.002
 # Candidates share their random numbers, so few rollouts are needed to compare them.
-LEAST_ROLLOUTS = 80
-TARGET_STEPS = 2000
+TARGET_STEPS = 8000
 # A later candidate must be better by this share of the gain that has been made so far.
 LEAST_LEAD = 0.002
 
@@ -51,7 +49,10 @@ class Lspi:
         self.is_logged = models.taken.choices[:, :-1].sum(axis=0) > 0
         taken, count = models.taken.choices[:, :-1][:, self.is_logged], int(self.is_logged.sum())
         self.states = kernel.encoded(self.sample.points, np.float64)
-        self.moments = ActionMoments(self.states, self.sample.data, taken, models.asked.gamma)
+        self.moments = ActionMoments(self.states, self.sample.data, taken, steady_discount(models))
+        space, names = models.logs.schema.observations, models.taken.actions.names
+        assert space
+        self.barriers = np.where(space.allowed(self.sample.points, names), 0, -np.inf)
         self.clone = Clone(self.sample, kernel, taken, self.states).weights
         # The ridge pulls the actions' weights together far harder than it shrinks their mean.
         shared = np.ones((count, count)) + ACTION_WEIGHT**2 * (np.eye(count) - 1 / count)
@@ -80,7 +81,8 @@ class Lspi:
         Policies may take turns for ever. Then the mean of their weights is kept.
         """
         successors, certain = self.sample.data.successors, np.eye(self.clone.shape[1])
-        actions = (self.states @ self.clone).argmax(axis=1)[successors]
+        barriers = self.barriers[:, self.is_logged]
+        actions = (self.states @ self.clone + barriers).argmax(axis=1)[successors]
         onward, bonus = self.moments.onward(certain[actions]), None
         met, path, changes = [fingerprint(actions)], [], []
         while True:
@@ -89,7 +91,7 @@ class Lspi:
                 spread = (self.states @ values).std(axis=1).mean()
                 bonus = caution * spread * self.clone
             path.append(values + bonus)
-            greedy = (self.states @ path[-1]).argmax(axis=1)[successors]
+            greedy = (self.states @ path[-1] + barriers).argmax(axis=1)[successors]
             changes.append(float(np.mean(greedy != actions)))
             if changes[-1] <= SETTLED:
                 return path[-1], changes
@@ -100,71 +102,54 @@ class Lspi:
             met, actions = [*met, mark], greedy
 
 
-class Judge:
-    """A cautious score for a candidate, by the training episodes alone."""
-
-    def __init__(self, models: Nuisances) -> None:
-        self.models, self.assessor = models, Assessor(models)
-        self.by_histories = is_judged_by_histories(models)
-        check = (
-            None if self.by_histories else simulator_check(models, self.assessor.logged.estimate)
-        )
-        self.simulators = models.simulators if check and check.passed else None
-
-    @property
-    def simulates(self) -> bool:
-        return self.by_histories or bool(self.simulators)
-
-    def __call__(self, policy: LearnedPolicy) -> float:
-        if self.by_histories:
-            return history_score(self.models, policy)
-        if not self.simulators:
-            low = self.assessor.assess(as_target(self.models, policy)).interval().low
-            return float(np.clip(low, -1e300, 1e300))
-        actor = Function("candidate", policy.chances, policy.actions, None)
-        rollouts = self.simulators.run(actor, LEAST_ROLLOUTS, TARGET_STEPS)
-        means = rollouts.returns.mean(axis=1)
-        value, worst = means.mean() - means.std(), self.models.return_range[0]
-        return float(value + rollouts.unsupported * min(worst - value, 0))
-
-
-def improve_smooth(models: Nuisances, search: Search, blank: LearnedPolicy) -> Found:
-    sample, count = models.sample, int(models.taken.choices.any(axis=0).sum())
+def improve_smooth(models: Nuisances, search: Search) -> Found:
+    sample, taken = models.sample, models.taken.choices[:, :-1]
+    count = int(taken.any(axis=0).sum())
     centers = int(np.clip(MOST_UNKNOWNS // count, LEAST_CENTERS, MOST_CENTERS))
     has_trend = count * sample.points.shape[1] ** 2 <= 4 * MOST_UNKNOWNS
     bases = [Lspi(models, fit_kernel(sample, centers, each, None, has_trend)) for each in LENGTHS]
-    judge, clone = Judge(models), bases[0]
+    assessor, clone = Assessor(models), bases[0]
+    world = world_of(models) if models.histories and models.histories.can_simulate else None
 
-    def policy(basis: Lspi, weights: np.ndarray, is_greedy: bool) -> LearnedPolicy:
-        return replace(blank, feature_map=basis.kernel, weights=weights, is_greedy=is_greedy)
+    def policy(basis: Lspi, weights: np.ndarray, is_greedy: bool) -> LinearPolicy:
+        counts = None if is_greedy else taken.sum(axis=0)
+        return LinearPolicy.of(
+            models.logs.schema, models.taken.actions, basis.kernel, weights, counts
+        )
+
+    def score(policy: LearnedPolicy) -> float:
+        if world:
+            return simulated_score(models, world, Acting(policy), TARGET_STEPS)
+        low = assessor.assess(target_on(Acting(policy), models)).interval().low
+        return float(np.clip(low, -1e300, 1e300))
 
     def trial(basis: Lspi, is_greedy: bool, fit: Callable[[], tuple]) -> Record:
         weights, changes = fit()
         weights = basis.for_all_actions(weights, -1e30)
-        score = judge(policy(basis, weights, is_greedy))
-        return {"weights": weights, "changes": changes, "score": score}
+        found = score(policy(basis, weights, is_greedy))
+        return {"weights": weights, "changes": changes, "score": found}
+
+    def lessons(pupil: LearnedPolicy) -> tuple[np.ndarray, np.ndarray]:
+        states = visited(world, Acting(pupil)) if world else sample.points[: sample.n]
+        scores = found.scores(states)
+        return states, np.maximum(scores, scores[:, basis.is_logged].min(axis=1, keepdims=True))
 
     # From the most cautious to the boldest. Without a simulator, nothing could vouch for the last.
     candidates: dict[str, tuple[Lspi, bool, Callable[[], tuple]]] = {
         "the logging policy": (clone, False, lambda: (clone.clone, [0])),
         "the logging policy's likeliest action": (clone, True, lambda: (clone.clone, [0])),
     }
-    for caution, basis, ridge in product(
-        CAUTIONS if judge.simulates else CAUTIONS[:1], bases, RIDGES
-    ):
+    for caution, basis, ridge in product(CAUTIONS if world else CAUTIONS[:1], bases, RIDGES):
         name = f"LSPI with length {basis.kernel.length:g}; ridge {ridge:g}; caution {caution:g}"
         candidates[name] = basis, True, partial(basis.iterate, ridge, caution)
-    scores = {
-        name: search.tried(name, partial(trial, *each))["score"]
-        for name, each in candidates.items()
-    }
-    logged = best = next(iter(scores))
-    for name, score in scores.items():
-        if score > scores[best] + LEAST_LEAD * (scores[best] - scores[logged]):
-            best = name
+    for name, each in candidates.items():
+        search.tried(name, partial(trial, *each))
+    best = search.best_of(list(candidates), LEAST_LEAD)
     basis, is_greedy, _ = candidates[best]
-    found = policy(basis, search.records[best]["weights"], is_greedy)
-    values = basis.evaluate(found.chances(sample.points), RIDGES[0])
-    seen = np.broadcast_to(basis.is_logged, values.shape)
-    by = "in a learned simulator" if judge.simulates else "by the lower bound of LSTDQ fits"
-    return Found(best, found, values, seen, f"it did best of {len(scores)} candidates {by}")
+    found = policy(basis, search[best]["weights"], is_greedy)
+    weights = basis.evaluate(found.outputs(sample.points), RIDGES[0])
+    values = ActionValues(basis.kernel, weights, np.broadcast_to(basis.is_logged, weights.shape))
+    by = "in a learned simulator" if world else "by the lower bound of their values"
+    reason = f"it did best of {len(candidates)} candidates {by}"
+    own = None if models.asked.horizon else values
+    return Found(best, found, reason, own, tutor=Tutor(lessons, score, ROUNDS if world else 1))

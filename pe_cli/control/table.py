@@ -4,20 +4,22 @@ With caution k, an action seen n times counts for n / (n + k) of its advantage o
 actions. The rest is taken to be luck.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pe_cli.control.judge import history_score, is_judged_by_histories, unconfounding_weights
-from pe_cli.control.search import MOST_ITERATIONS, Found, Record, Search
+from pe_cli.control.judge import is_confounded, simulated_score, steady_discount
+from pe_cli.control.search import MOST_ITERATIONS, ActionValues, Found, Record, Search, Tutor
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.spec import Spec
 from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.history.world import World
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.question import Question
 from pe_cli.models.tabular import CountedMdp, Counting
+from pe_cli.policies.acting import Acting
 from pe_cli.policies.learned import LearnedPolicy
+from pe_cli.policies.linear import LinearPolicy
 from pe_cli.system.machine import require_memory
 
 CAUTIONS = (70.0, 20.0, 5.0, 0.0)
@@ -32,6 +34,9 @@ FIRST_LEAD = 0.5
 LATER_LEAD = 2.0
 # With γ = 1, this keeps the value of a loop finite.
 MOST_DISCOUNT = 1 - 1e-6
+# A rule is taught at this many visits in each round.
+LESSONS = 5000
+SWEEPS = 40
 LOGGED = -1  # in place of an action: do as the logs did
 
 
@@ -51,25 +56,39 @@ def iterate_policy(mdp: CountedMdp, caution: float | None) -> tuple[np.ndarray, 
     if caution is None:
         return actions, [0]
     weights = trust(mdp, caution) * (mdp.counts >= max(1, LEAST_SHARE * caution))
+
+    def gains_at(state_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Over the logged actions, with a last column for LOGGED. Also those actions' value."""
+        values = mdp.action_values(state_values)
+        usual = (mdp.logged * values).sum(axis=1)
+        return np.column_stack([weights * (values - usual[:, None]), 0 * usual]), usual
+
+    # Sweeps of value iteration cost far less than solves, and leave only a few of those to do.
+    state_values = np.zeros(len(states))
+    for _ in range(SWEEPS):
+        gains, usual = gains_at(state_values)
+        state_values = usual + gains.max(axis=1)
     changes: list[float] = []
-    while len(changes) < MOST_ITERATIONS and (not changes or changes[-1]):
-        values = mdp.action_values(mdp.values(cautious(mdp, actions, caution))[-1])
-        gains = weights * (values - (mdp.logged * values).sum(axis=1)[:, None])
-        # The last column is for LOGGED. Only a real gain changes an action, so none cycles.
-        gains = np.column_stack([gains, np.zeros(len(gains))])
+    while len(changes) < MOST_ITERATIONS and (len(changes) < 2 or changes[-1]):
+        if changes:
+            gains, usual = gains_at(mdp.values(cautious(mdp, actions, caution))[-1])
+        # Only a real gain changes an action, so none cycles.
         best = gains.argmax(axis=1)
-        is_better = gains[states, best] > gains[states, actions] + 1e-9 * np.abs(values).max()
-        actions = np.where(is_better, np.where(best < values.shape[1], best, LOGGED), actions)
+        is_better = gains[states, best] > gains[states, actions] + 1e-9 * np.abs(usual).max()
+        actions = np.where(is_better, np.where(best < weights.shape[1], best, LOGGED), actions)
         changes.append(float(is_better.mean()))
     return actions, changes
 
 
-def improve_table(models: Nuisances, search: Search, blank: LearnedPolicy) -> Found:
+def improve_table(models: Nuisances, search: Search, world: World | None = None) -> Found:
+    """A `world` judges the candidates in place of cross-validation."""
     table, sample = Spec(OneHot, {}).fit(models.episodes, None, None), models.sample
-    count = blank.actions.count
+    count = models.taken.actions.count
     require_memory(40.0 * table.width * count, "The policy's table", "Use `plain` with tiles.")
-    question = Question(min(models.asked.gamma, MOST_DISCOUNT))
-    counting = Counting(sample, question, models.taken, unconfounding_weights(models))
+    question = Question(min(steady_discount(models), MOST_DISCOUNT))
+    # Under inverse propensities, an action is no longer credited with whatever prompted it.
+    weights = np.exp(-np.asarray(sample.data.behavior)) if is_confounded(models) else None
+    counting = Counting(sample, question, models.taken, weights)
     whole, starts = counting.fit(Fold.whole(sample.n)), counting.here[sample.starts]
     places = np.empty(counting.states, int)  # of the states, in the table
     places[sample.state_ids] = table(sample.points).buffers[0][:, 0]
@@ -78,7 +97,7 @@ def improve_table(models: Nuisances, search: Search, blank: LearnedPolicy) -> Fo
     judges = cross_fit(counting, [fold.reversed() for fold in sample.folds]).fits
 
     cells, is_visited = np.ix_(places, counting.actions), whole.counts.sum(axis=1) > 0
-    by_histories = is_judged_by_histories(models)
+    counts = models.taken.choices[:, :-1].sum(axis=0)
 
     def chances_of(numbers: np.ndarray) -> np.ndarray:
         return whole.completed(1.0 * (numbers[order.argsort(), None] == counting.actions))
@@ -86,7 +105,7 @@ def improve_table(models: Nuisances, search: Search, blank: LearnedPolicy) -> Fo
     def policy_of(numbers: np.ndarray) -> LearnedPolicy:
         weights = np.zeros((table.width, count))
         weights[cells] = chances_of(numbers) * is_visited[:, None]
-        return replace(blank, feature_map=table, weights=weights, is_greedy=False)
+        return LinearPolicy.of(models.logs.schema, models.taken.actions, table, weights, counts)
 
     def fold_score(learner: CountedMdp, judge: CountedMdp, caution: float | None) -> float:
         chances = cautious(judge, iterate_policy(learner, caution)[0], JUDGING_CAUTION)
@@ -95,8 +114,8 @@ def improve_table(models: Nuisances, search: Search, blank: LearnedPolicy) -> Fo
     def trial(caution: float | None) -> Record:
         actions, changes = iterate_policy(whole, caution)
         numbers = np.append(counting.actions, LOGGED)[actions[order]]
-        if by_histories:
-            scores = [history_score(models, policy_of(numbers))] * len(judges)
+        if world:
+            scores = [simulated_score(models, world, Acting(policy_of(numbers)))] * len(judges)
         else:
             scores = [fold_score(*pair, caution) for pair in zip(learners, judges, strict=True)]
         return {"actions": numbers, "changes": changes, "scores": scores, "score": np.mean(scores)}
@@ -120,6 +139,30 @@ def improve_table(models: Nuisances, search: Search, blank: LearnedPolicy) -> Fo
         policy_of(best["actions"]),
         np.mean(best["actions"][is_visited[order]] != LOGGED),
     )
-    by = "a simulator of histories" if by_histories else "cross-validation"
+    by = "a simulator of histories" if world else "cross-validation"
     reason = f"it did best in {by}, and departs from the logs in {departs:.0%} of states"
-    return Found(best_name, policy, values, seen > 0, reason)
+    own = None if models.asked.horizon else ActionValues(table, values, seen > 0)
+    states = sample.points[np.unique(sample.state_ids, return_index=True)[1]]
+    return Found(best_name, policy, reason, own, tutor=_tutor(whole, states, state_values))
+
+
+def _tutor(mdp: CountedMdp, states: np.ndarray, state_values: np.ndarray) -> Tutor:
+    """`states` has each one's observation. An action that was never seen there gains nothing over
+    the worst that was."""
+    columns, values = mdp.counting.actions, mdp.action_values(state_values)
+    usual = (mdp.logged * values).sum(axis=1, keepdims=True)
+    gains = trust(mdp, CAUTIONS[-2]) * (values - usual)
+    gains = np.where(mdp.counts > 0, gains, gains.min(axis=1, keepdims=True))
+    starts = mdp.counting.here[mdp.counting.sample.starts]
+
+    def chances(pupil: LearnedPolicy) -> np.ndarray:
+        return mdp.completed(pupil.outputs(states)[:, columns])
+
+    def lessons(pupil: LearnedPolicy) -> tuple[np.ndarray, np.ndarray]:
+        visits = np.maximum(mdp.visits(chances(pupil))[0], 0).cumsum()
+        rows = np.searchsorted(visits, (np.arange(LESSONS) + 0.5) / LESSONS * visits[-1])
+        every = np.repeat(gains[rows].min(axis=1, keepdims=True), pupil.actions.count, axis=1)
+        every[:, columns] = gains[rows]
+        return states[rows], every
+
+    return Tutor(lessons, lambda pupil: float(mdp.values(chances(pupil))[-1][starts].mean()))

@@ -16,6 +16,8 @@ from pe_cli.system.errors import InputError, listed
 MISSING_LABEL = ""
 # What None, NaN and pandas' NA become as text.
 MISSING_TEXTS = ("None", "nan", "<NA>")
+# In a column with more labels than this, new ones are to be expected. They get the id −1.
+FEW_LABELS = 40
 # An action's word or whole number in each of its columns.
 Combination: TypeAlias = tuple[str | int, ...]
 
@@ -316,12 +318,15 @@ def _ids(words: np.ndarray, dimension: Dimension, who: str) -> np.ndarray:
     ids = {label: number for number, label in enumerate(dimension.labels)}
     if MISSING_LABEL in ids:
         ids = dict.fromkeys(MISSING_TEXTS, ids[MISSING_LABEL]) | ids
-    if unknown := [f"'{word}'" for word in distinct.tolist() if word not in ids]:
+    unknown = [f"'{word}'" for word in distinct.tolist() if word not in ids]
+    if unknown and len(dimension.labels) <= FEW_LABELS:
         raise InputError(
             f"{who} never saw {listed(unknown)} in '{dimension.name}'. It knows "
             f"{listed(dimension.labels)}."
         )
-    return np.array([ids[word] for word in distinct.tolist()], float)[places].reshape(words.shape)
+    return np.array([ids.get(word, -1) for word in distinct.tolist()], float)[places].reshape(
+        words.shape
+    )
 
 
 def _space_from(record: dict[str, Any]) -> Space:

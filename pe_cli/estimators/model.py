@@ -8,7 +8,7 @@ import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.matrices import FeatureMatrix
-from pe_cli.data.schema import Schema
+from pe_cli.data.schema import FEW_LABELS, Schema
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
 from pe_cli.policies.learned import LearnedPolicy
@@ -31,7 +31,7 @@ class Predictions:
     # (rows, actions) for discrete actions, with NaN where the logs say nothing. For continuous
     # ones, (rows, 1) if the actions were given.
     action_values: np.ndarray | None = None
-    chances: np.ndarray | None = None  # of each action, under an improved policy
+    outputs: np.ndarray | None = None  # an improved policy's probabilities, or continuous actions
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,14 @@ class Model:
         found = self._predict(states, are_observations, taken)
         is_unknown = np.zeros(len(states), bool) if is_blank is None else is_blank
         if are_observations and (space := self.schema.observations) and space.vocabulary:
-            is_unknown = is_unknown | space.has_unknown_label(states.algebra())
+            is_new = space.has_unknown_label(states.algebra())
+            found.unseen[is_new] = True
+            # Among very many labels, new ones are to be expected, and a policy still acts on them.
+            is_few = [0 < len(each.labels) <= FEW_LABELS for each in space.dimensions]
+            is_new = (states.algebra()[:, is_few] < 0).any(axis=1) if self.policy else is_new
+            is_unknown = is_unknown | is_new
         found.unseen[is_unknown] = True
-        for figures in (found.values, found.action_values, found.chances):
+        for figures in (found.values, found.action_values, found.outputs):
             if figures is not None:
                 figures[is_unknown] = np.nan
         return found
@@ -80,8 +85,9 @@ class Model:
             outside |= self.feature_map.outside(states.algebra()).any(axis=1)
         theta, seen = (acting.state_theta, acting.state_seen) if acting else (self.theta, self.seen)
         values, unseen = np.clip(features @ theta, *self.limits), features.touches(~seen) | outside
+        outputs = self._outputs(states, features, are_observations)
         if not acting or not (acting.actions.count or taken is not None):
-            return Predictions(values, unseen)
+            return Predictions(values, unseen, outputs=outputs)
         coding, blocks = acting.coding, features @ acting.coding.by_block(self.theta)
         if not acting.actions.count and taken is not None:
             by_action = (blocks * coding.numbers(taken)).sum(axis=1, keepdims=True)
@@ -93,12 +99,16 @@ class Model:
             )
             by_action[~is_known] = np.nan
         by_action = np.clip(by_action, *self.limits)
-        if not self.policy:
-            return Predictions(values, unseen, by_action)
-        chances = (
-            self.policy.chances(states.algebra())
-            if are_observations
-            else self.policy.at_features(features)
+        if outputs is not None and acting.actions.count:
+            values = np.clip((outputs * np.nan_to_num(by_action)).sum(axis=1), *self.limits)
+        return Predictions(values, unseen, by_action, outputs)
+
+    def _outputs(
+        self, states: FeatureMatrix, features: FeatureMatrix, are_observations: bool
+    ) -> np.ndarray | None:
+        """A policy with a memory has no answer to a state alone."""
+        if not (policy := self.policy) or policy.has_memory:
+            return None
+        return (
+            policy.outputs(states.algebra()) if are_observations else policy.at_features(features)
         )
-        values = np.clip((chances * np.nan_to_num(by_action)).sum(axis=1), *self.limits)
-        return Predictions(values, unseen, by_action, chances)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pe_cli.estimators import calibration
 from pe_cli.estimators.estimate import Declined, Estimate, Estimator
 from pe_cli.estimators.methods.counted import counted
+from pe_cli.estimators.methods.cross_fitted import CrossFitted, cross_fitted
 from pe_cli.estimators.methods.doubly_robust import doubly_robust
 from pe_cli.estimators.methods.fitted_model import fitted_model
 from pe_cli.estimators.methods.history import simulated_histories
@@ -26,6 +27,8 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         return [found for method in methods if (found := method(target, baseline))]
 
     models = target.models
+    if isinstance(target.policy, CrossFitted):
+        return cross_fitted(target, baseline)
     if target.policy and target.policy.has_memory and not models.sample.data.terminals.all():
         return _with_memory(target, run)
     if not (histories := models.histories):

@@ -9,6 +9,8 @@ import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.schema import Space, matching
+from pe_cli.data.transitions import Transitions
+from pe_cli.policies.available import Keeper
 from pe_cli.policies.frames import Columns, NotANumber, columns_of, number, numbers
 from pe_cli.policies.headings import INDEX, STATE_NAMES, TOLERANCE, Headings
 from pe_cli.policies.joint_answers import as_joint
@@ -33,6 +35,7 @@ class Answers:
     advice: str = "clip it"  # for an action out of bounds
     # The real bounds of continuous actions, if the logs hold them rescaled to ±1.
     scaled_from: tuple[np.ndarray, np.ndarray] | None = None
+    keeper: Keeper | None = None  # where some actions are not always available
     taken: set[Action] = field(default_factory=set)  # what it has given some chance so far
 
     @cached_property
@@ -58,6 +61,13 @@ class Answers:
             row, values, rule = error.args
             shown = np.array2string(np.squeeze(values), precision=4, threshold=12)
         raise InputError(f"{self.who} gave {shown} for {where(row)}. {rule}")
+
+    def kept(self, choices: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """To the actions that are available at these states."""
+        return self.keeper(choices, states) if self.keeper else choices
+
+    def kept_in(self, chunk: Transitions, choices: np.ndarray) -> np.ndarray:
+        return self.keeper(choices, chunk.states.algebra()) if self.keeper else choices
 
     def unlogged(self) -> list[str]:
         """Of the actions that it has taken, those that no row took. Some are refused, since the

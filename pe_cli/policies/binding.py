@@ -9,11 +9,10 @@ import numpy as np
 
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy
-from pe_cli.data.schema import Space
 from pe_cli.policies.columns import Stored
 from pe_cli.policies.fitted import is_model, model_behind, model_policy
 from pe_cli.policies.function import Function, parameters, takes_table
-from pe_cli.policies.learned import LearnedPolicy
+from pe_cli.policies.learned import LearnedPolicy, named_outputs
 from pe_cli.policies.loading import PolicySource
 from pe_cli.policies.log_columns import InLog
 from pe_cli.policies.logged import Logged
@@ -36,7 +35,7 @@ def bind(
         raise InputError(
             f"`network_output` is for ONNX policies, and none is named {name or 'here'}. Drop it."
         )
-    episodes, warnings = _without_training_episodes(sources, episodes)
+    sources, episodes, warnings = _without_training_episodes(sources, episodes)
     logged, policies = Logged.of(episodes, settings), list[Policy]()
     for source in sources:
         policy = _bound(source, logged, warnings)
@@ -44,6 +43,11 @@ def bind(
             warnings.append(
                 f"The policy {source.name} takes the action {listed(others)}, which was never "
                 "logged, so the logs cannot show what it does."
+            )
+        if (keeper := policy.answers.keeper) and keeper.overruled:
+            warnings.append(
+                f"The policy {source.name} chooses actions that are not available. It is valued "
+                "as taking the first available one then, in the order of their columns."
             )
         policies.append(policy)
     header = replace(episodes.header, doubts=(*episodes.header.doubts, *warnings))
@@ -115,53 +119,45 @@ def _code(name: str, given: Callable[..., Any], logged: Logged) -> Function:
 
 def _learned(name: str, learned: LearnedPolicy, logged: Logged) -> Function:
     who, space, actions = f"The policy {name}", logged.episodes.header.observations, logged.actions
-    if not actions.count:
-        raise InputError(f"{who} has discrete actions, unlike these logs.")
+    if bool(actions.count) != bool(learned.actions.count):
+        kind = "discrete" if learned.actions.count else "continuous"
+        raise InputError(f"{who} has {kind} actions, unlike these logs.")
     if bool(learned.actions.labels) != bool(actions.labels):
-        own, theirs = (each.shown(np.arange(each.count)) for each in (learned.actions, actions))
         raise InputError(
-            f"{who} has the actions {listed(own)}, but these logs have {listed(theirs)}. Write the "
-            "actions as they were in training."
+            f"{who} has the actions {listed(learned.actions.names)}, but these logs have "
+            f"{listed(actions.names)}. Write the actions as they were in training."
         )
-    chances = partial(_named_chances, learned, space, who)
-    return Function(name, chances, actions, None, logged.answers(name))
 
+    def step(states: np.ndarray, memory: Any) -> tuple[Any, Any]:
+        outputs, memory = learned.step(learned.own_rows(states, space, who), memory)
+        return named_outputs(outputs, learned.headings), memory
 
-def _named_chances(
-    learned: LearnedPolicy, space: Space | None, who: str, states: np.ndarray
-) -> dict[str, np.ndarray]:
-    chances = learned.chances(learned.own_rows(states, space, who))
-    prefix = "" if learned.actions.labels else "p_"
-    return {f"{prefix}{name}": each for name, each in zip(learned.names, chances.T, strict=True)}
+    answers = logged.answers(name, in_logged_units=True)
+    if learned.has_memory:
+        return Remembering(name, step, actions, None, answers)
+    return Function(name, lambda states: step(states, None)[0], actions, None, answers)
 
 
 def _without_training_episodes(
     sources: Sequence[PolicySource], episodes: Episodes
-) -> tuple[Episodes, list[str]]:
+) -> tuple[list[PolicySource], Episodes, list[str]]:
     """A policy looks better than it is on the episodes that it learned from. A function may hold a
     learned policy too. All policies lose the same episodes, so that comparisons stay paired."""
     is_seen, names, warnings = np.zeros(episodes.count, bool), list[str](), list[str]()
+    judged = []
     for source in sources:
-        for learned in reachable(source.given) if callable(source.given) else ():
-            if not isinstance(learned, LearnedPolicy) or not learned.training:
-                continue
-            who, space = f"The policy {source.name}", episodes.header.observations
-            try:
-                own_rows = partial(learned.own_rows, space=space, who=who)
-                own_rows(np.zeros((0, episodes.header.width)))
-            except InputError:
-                continue  # it is refused later, unless the function adapts the observations
-            seen = learned.training.among(episodes, own_rows, who)
-            if seen is None:
-                warnings.append(
-                    f"{who} was saved without a record of its episodes. If these logs include some "
-                    "that it learned from, its value is too high: improve it again to be sure."
-                )
-            elif seen.any():
-                is_seen, names = is_seen | seen, [*names, source.name]
+        seen = _seen(source, episodes, warnings)
+        if seen.all() and isinstance(own := source.given, LearnedPolicy) and own.stand_in:
+            seen = _seen(source := replace(source, given=own.stand_in), episodes, warnings)
+            warnings.append(
+                f"The policy {source.name} learned from all of these episodes. Its figures are for "
+                "a stand-in: what the same search found without the episodes that judge it here."
+            )
+        judged.append(source)
+        is_seen, names = is_seen | seen, names + [source.name] * bool(seen.any())
     if not names:
-        return episodes, warnings
-    learners = listed(dict.fromkeys(names))
+        return judged, episodes, warnings
+    learners = listed(names)
     if is_seen.all() or not (rest := episodes.subset(~is_seen)).survey.counts["starts"]:
         raise InputError(
             f"The policy {learners} learned from these episodes, so they would flatter it. Judge "
@@ -171,4 +167,33 @@ def _without_training_episodes(
         f"The policy {learners} learned from {is_seen.sum()} of these {episodes.count} episodes, "
         f"which would flatter it. Every figure comes from the other {rest.count}."
     )
-    return rest, warnings
+    return judged, rest, warnings
+
+
+def _seen(source: PolicySource, episodes: Episodes, warnings: list[str]) -> np.ndarray:
+    """A mask of the episodes that it is known to have learned from."""
+    who, space = f"The policy {source.name}", episodes.header.observations
+    is_seen = np.zeros(episodes.count, bool)
+    for learned in _learned_within(source.given):
+        try:
+            own_rows = partial(learned.own_rows, space=space, who=who)
+            own_rows(np.zeros((0, episodes.header.width)))
+        except InputError:
+            continue  # it is refused later, unless the function adapts the observations
+        if (
+            seen := learned.training and learned.training.among(episodes, own_rows, who)
+        ) is not None:
+            is_seen |= seen
+        elif learned.training:
+            warnings.append(
+                f"{who} was saved without a record of its episodes. If these logs include some "
+                "that it learned from, its value is too high: a new folder of pe improve can tell."
+            )
+    return is_seen
+
+
+def _learned_within(given: Any) -> list[LearnedPolicy]:
+    if isinstance(given, LearnedPolicy):
+        return [given]
+    found = reachable(given) if callable(given) else []
+    return [each for each in found if isinstance(each, LearnedPolicy)]

@@ -36,7 +36,7 @@ class Stored(Policy):
         extras, apart = np.asarray(chunk.extras), chunk.successors >= chunk.n
         following = extras[apart, self.there][np.argsort(chunk.successors[apart])]
         stored = np.concatenate([extras[:, self.here], following])
-        return self.answers.choices(stored, len(stored))
+        return self.answers.kept_in(chunk, self.answers.choices(stored, len(stored)))
 
 
 def stored_keys(name: str, path: Path, group: str) -> dict[str, Key]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pe_cli.data.schema import matching
+from pe_cli.policies.available import own_parts
 from pe_cli.policies.frames import Columns
 from pe_cli.policies.function import Function
 from pe_cli.policies.logged import Logged
@@ -28,7 +29,7 @@ def model_policy(name: str, model: Any, logged: Logged) -> Function:
     table, space = logged.table(name), logged.episodes.header.observations
     answers, names = logged.answers(name), _fitted_names(model)
     if not names:
-        width = len(table.names)
+        width = sum(map(len, own_parts(table.headings, space).values()))
         if (fitted := _fitted_width(model) or width) != width:
             raise InputError(
                 f"{table.who} was fitted on {fitted} columns with no names, but the observation "
@@ -60,7 +61,8 @@ def model_policy(name: str, model: Any, logged: Logged) -> Function:
         return predict(frame)
 
     def by_position(parts: Columns) -> np.ndarray:
-        kind = object if space and space.vocabulary else float
+        parts = own_parts(parts, space)
+        kind = object if space and any(map(space.labels_of, parts)) else float
         blocks = [each.reshape(len(each), -1).astype(kind) for each in parts.values()]
         return predict(np.hstack(blocks))
 

@@ -90,7 +90,8 @@ class Function(Policy):
         """Its choices from one call. `order` lists the observation's parts in another order."""
         answer = self._answer(states, rng, order)
         if isinstance(answer, np.ndarray):
-            return self.answers.choices(answer, len(states), partial(self._describe, states))
+            choices = self.answers.choices(answer, len(states), partial(self._describe, states))
+            return self.answers.kept(choices, states)
         columns, index = columns_of(answer, self.answers.who)
         rows = rows_by_state(columns, self._parts(states), self.answers.who)
         if rows is None and (rows := rows_by_index(index, len(states))) is not None:
@@ -100,7 +101,7 @@ class Function(Policy):
                 rows = None
         answered = states if rows is None else states[rows]
         choices = self.answers.choices(answer, len(states), partial(self._describe, answered))
-        return choices if rows is None else choices[np.argsort(rows)]
+        return self.answers.kept(choices if rows is None else choices[np.argsort(rows)], states)
 
     def returns_a_tuple(self, states: np.ndarray) -> bool:
         rng = np.random.default_rng(0)

@@ -75,6 +75,9 @@ class Headings:
         headings. `is_ordered` is for a table, whose author has put the columns in their order."""
         if not self.count:
             return self._amounts(columns)
+        for names in (joint.names, joint.parts) if (joint := self.space.columns) else ():
+            if all(sources := [matching(name, columns) for name in names]):
+                return {name: columns[name] for name in filter(None, sources)}, False
         actions = [name for name in columns if self.names_the_action(name)]
         headed = {name: each for name, each in columns.items() if self.action(name) is not None}
         if headed and not actions:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pe_cli.policies.columns import stored_keys
+from pe_cli.policies.export.reading import as_exported
 from pe_cli.policies.function import running
 from pe_cli.policies.log_columns import column_keys
 from pe_cli.policies.network import Network
@@ -48,7 +49,8 @@ def policy_source(spec: Any, name: str | None = None) -> PolicySource:
         return PolicySource(name, columns=column_keys(text.removeprefix("column:")))
     if path.is_file():
         if path.suffix.lower() == ".onnx":
-            return PolicySource(name, Network(path.absolute()), files=(path,))
+            graph = Network(path.absolute())
+            return PolicySource(name, as_exported(graph) or graph, files=(path,))
         if path.suffix.lower() in (".npy", ".csv", ".tsv", ".txt"):
             return PolicySource(name, read_table(path), files=(path,))
     elif marker:  # an output's own name may hold a colon

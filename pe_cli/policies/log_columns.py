@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from pe_cli.data.policy import Policy
-from pe_cli.data.schema import folded
+from pe_cli.data.schema import Space, folded
 from pe_cli.data.transitions import Transitions
 from pe_cli.policies.logged import Logged
 from pe_cli.readers.columns.log import ACTION_COLUMN, POLICY_COLUMN
@@ -73,10 +73,15 @@ class InLog(Policy):
                 )
             values = np.concatenate([here, there[apart]])
             columns[name] = values[:, 0] if values.shape[1] == 1 else values
-        return self.answers.choices(self._answer(columns), len(chunk.states), lambda row: "a row")
+        answer = self._answer(columns)
+        return self.answers.kept_in(
+            chunk, self.answers.choices(answer, len(chunk.states), lambda row: "a row")
+        )
 
     def _answer(self, columns: dict[str, np.ndarray]) -> np.ndarray | dict[str, np.ndarray]:
         actions, headings = self.answers.actions, self.answers.headings
+        if (joint := headings.space.columns) and (answer := _by_part(columns, joint)):
+            return answer
         if len(columns) == 1:
             (values,) = columns.values()
             if actions.count and values.ndim == 1 and (fractions := values[values % 1 > 0]).size:
@@ -126,6 +131,24 @@ class InLog(Policy):
             f"where an episode is cut off. Give a function, or pass {self.without_next_states} to "
             "use each such episode's last row only as the state that it reached."
         )
+
+
+def _by_part(columns: dict[str, np.ndarray], joint: Space) -> dict[str, np.ndarray] | None:
+    """For an action in several columns, if each of the policy's mentions one, as new_dose does."""
+    if len(columns) == 1 and (values := next(iter(columns.values()))).ndim == 2:
+        is_whole = values.shape[1] == len(joint.names) and not (values % 1).any()
+        return dict(zip(joint.names, values.T, strict=True)) if is_whole else None
+    found = {}
+    for part in joint.dimensions:
+        own = [
+            each
+            for name, each in columns.items()
+            if f"_{folded(part.name)}_" in f"_{folded(name)}_"
+        ]
+        if len(own) != 1 or len(columns) != len(joint.names):
+            return None
+        found[part.name] = np.array(part.labels)[own[0].astype(int)] if part.labels else own[0]
+    return found
 
 
 def _leaf(path: str) -> str:

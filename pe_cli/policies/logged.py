@@ -9,6 +9,7 @@ from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import distinct_rows, plain_states
 from pe_cli.policies.answers import Answers
+from pe_cli.policies.available import Keeper
 from pe_cli.policies.observation_table import ObservationTable
 from pe_cli.policies.settings import PolicySettings
 from pe_cli.system.errors import InputError
@@ -114,6 +115,7 @@ class Logged:
         )
         names = tuple(self.episodes.header.columns.get("actions", ()))
         answers = Answers(f"The policy {name}", self.actions, space, values, names, advice)
+        answers.keeper = Keeper.of(self.episodes.header.observations, self.actions)
         if in_logged_units:
             return answers
         if self.may_be_scaled:

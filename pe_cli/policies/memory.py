@@ -81,7 +81,8 @@ class Remembering(Function):
             else:
                 answer, memory = self._pair(self._answer(shown, rng, order, memory=memory))
             answer = self._of_live(answer, shown, live)
-            return self.answers.choices(answer, len(live), partial(self._describe, states))
+            choices = self.answers.choices(answer, len(live), partial(self._describe, states))
+            return self.answers.kept(choices, states)
 
         return step
 

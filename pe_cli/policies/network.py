@@ -156,7 +156,11 @@ class Network:
         width = sum(part[0].size for part in parts.values())
         return memory_pairs(spare, further, _width(first) == width or set(parts) <= named)
 
-    def _session(self, seed: int) -> Any:
+    def loaded(self, content: bytes) -> Any:
+        """A session of another graph, which this one's metadata holds."""
+        return self._session(0, content)
+
+    def _session(self, seed: int, content: bytes | None = None) -> Any:
         try:
             import onnxruntime
         except ImportError:
@@ -167,12 +171,17 @@ class Network:
             onnxruntime.set_seed(seed)
         try:
             return onnxruntime.InferenceSession(
-                str(self.path), options, providers=["CPUExecutionProvider"]
+                content or str(self.path), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # its errors share no base class
             raise InputError(
                 f"{self.path} is not a network that ONNX Runtime can load: {error}"
             ) from None
+
+    def reads_all(self, parts: dict[str, np.ndarray], others: tuple[str, ...]) -> bool:
+        """Whether it has an input for one of the `others`, or one as wide as all the parts."""
+        inputs, width = self.session.get_inputs(), sum(each[0].size for each in parts.values())
+        return _width(inputs[0]) == width or any(_part_for(e.name, parts) in others for e in inputs)
 
     def _feeds(self, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Inputs take the parts of their names. They go by position only if they have none."""

@@ -1,12 +1,15 @@
 """From a network's output to actions. Exporters often leave this last step out of the graph."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
+from pe_cli.data.schema import Space, matching
+from pe_cli.policies.available import own_parts
 from pe_cli.policies.function import Function
 from pe_cli.policies.headings import TOLERANCE
 from pe_cli.policies.logged import Logged
@@ -32,18 +35,20 @@ class Actor:
     steps: frozenset[str]
     bounds: tuple[np.ndarray, np.ndarray] | None = None
     classes: tuple[str, ...] = ()  # the actions that the output's columns stand for, if it says
+    unread: Space | None = None  # the observations, if it does not read which actions are available
 
     def act(self, parts: dict[str, np.ndarray]) -> Any:
         return self.sample(parts, np.random.default_rng(0))
 
     def sample(self, parts: dict[str, np.ndarray], rng: np.random.Generator) -> Any:
-        return self._actions(self.network.run(parts, rng), rng)
+        return self._actions(self.network.run(own_parts(parts, self.unread), rng), rng)
 
     def remember(
         self, parts: dict[str, np.ndarray], rng: np.random.Generator, memory: Memory | None
     ) -> tuple[Any, Memory]:
         memory = memory or self.network.new_memory(rng)
-        return self._actions(self.network.run(parts, rng, memory=memory), rng), memory
+        output = self.network.run(own_parts(parts, self.unread), rng, memory=memory)
+        return self._actions(output, rng), memory
 
     def _actions(self, output: Any, rng: np.random.Generator) -> Any:
         steps = self.steps
@@ -74,6 +79,11 @@ def network_policy(name: str, network: Network, logged: Logged) -> Function:
     """The steps are the user's, or else follow from the graph. Where they do not, it is refused."""
     space, actions = logged.episodes.header.observations, logged.actions
     parts = space.by_part(logged.states) if space else {"": logged.states}
+    appended = space.available.appended if space and space.available else ()
+    unread = space if appended and not network.reads_all(parts, appended) else None
+    parts = own_parts(parts, unread)
+    if by_column := _by_column(network, logged, unread):
+        return Function(name, by_column, actions, space, logged.answers(name), takes_parts=True)
     is_recurrent = network.is_recurrent({part: each[:PROBE_ROWS] for part, each in parts.items()})
     output, by_name = network.run(parts, np.random.default_rng(0)), logged.settings.output_steps()
     steps, in_logged_units = by_name.get(name) or by_name.get(""), False
@@ -83,7 +93,7 @@ def network_policy(name: str, network: Network, logged: Logged) -> Function:
         steps = _discrete_steps(network, output)
     else:
         steps, in_logged_units = frozenset(), _has_logged_units(network, parts, output, logged)
-    actor = Actor(network, steps)
+    actor = Actor(network, steps, unread=unread)
     if steps & {"unscale", "clip"}:
         actor = replace(actor, bounds=logged.bounds("`network_output`"))
     is_scores = actions.count and output.dtype.kind == "f" and output[0].size > 1
@@ -99,6 +109,16 @@ def network_policy(name: str, network: Network, logged: Logged) -> Function:
         return policy
     function = actor.sample if samples else actor.act
     return Function(name, function, actions, space, answers, takes_parts=True)
+
+
+def _by_column(network: Network, logged: Logged, unread: Space | None) -> Callable | None:
+    """For an action in several columns, if the graph has an output named after each."""
+    joint = (space := logged.episodes.header.actions) and space.columns
+    outputs = [matching(each, network.outputs) for each in joint.names] if joint else [None]
+    if network.output or network.samples or not all(outputs):
+        return None
+    actors = {e: Actor(Network(network.path, e), frozenset(), unread=unread) for e in outputs}
+    return lambda parts: {name: actor.act(parts) for name, actor in actors.items()}
 
 
 def _require_fit(network: Network, steps: frozenset[str], output: Any, logged: Logged) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pe_cli.data.schema import folded, matching
+from pe_cli.policies.available import own_parts
 from pe_cli.policies.frames import (
     Columns,
     NotANumber,
@@ -50,6 +51,7 @@ class Lookup:
     def __init__(self, table: Any, logged: Logged, headings: Headings) -> None:
         self.who, self.headings, header = headings.who, headings, logged.episodes.header
         space, own_names = header.observations, header.columns.get("observations", ())
+        self.space = space
         is_one_array = not (space and space.has_names)
         self.state_names = (*STATE_NAMES, *(map(folded, own_names) if is_one_array else ()))
         parts = space.parts if space else {"": ()}
@@ -87,7 +89,7 @@ class Lookup:
                 )
 
     def __call__(self, parts: dict[str, np.ndarray]) -> Columns:
-        own = [parts[name] for name in self.parts or parts]
+        own = [parts[name] for name in self.parts or own_parts(parts, self.space)]
         cells = [each for part in own for each in part.reshape(len(part), -1).T.tolist()]
         states = list(zip(*cells, strict=True))
         try:

@@ -1,10 +1,11 @@
 """Recognising the episodes that a policy learned from, in whatever file they come back."""
 
+import base64
 import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,8 @@ COINCIDENCE = 1e-4
 MOST_TWINS = 0.02
 # The columns of `fingerprints`. The first two are repeated, with rewards, from `REWARDED` on.
 WHOLE, SHORTENED, COARSE, REWARDED = range(4)
+# A summary keeps the fingerprints of this many episodes.
+WITNESSES = 128
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,12 +37,18 @@ class Training:
 
     @classmethod
     def of(cls, used: Episodes, logged: Episodes) -> Self:
-        return cls(fingerprints(used), fingerprints(logged))
+        every = fingerprints(logged)
+        return cls(every if used is logged else fingerprints(used), every)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """To save with the policy."""
         return {"trained_on": self.used, "logged": self.logged}
+
+    def summarised(self, checksum: str, rows: int, mean_reward: float) -> "SummarisedTraining":
+        is_used = _paired(self.used[:, REWARDED], self.logged[:, REWARDED])
+        witnesses = np.unique(self.used[:, WHOLE])[:WITNESSES]
+        return SummarisedTraining(checksum, rows, mean_reward, is_used, witnesses)
 
     def among(self, episodes: Episodes, translation: Translation, who: str) -> np.ndarray | None:
         """A mask of the episodes that it learned from."""
@@ -81,12 +90,27 @@ class Training:
 
 @dataclass(frozen=True)
 class SummarisedTraining:
-    """What the summary of a folder without fingerprints says of its logs."""
+    """What an exported graph, or the summary of a folder without fingerprints, says of its logs."""
 
     checksum: str
     rows: int
     mean_reward: float
     is_used: np.ndarray  # for each episode
+    witnesses: np.ndarray | None = None  # the fingerprints of some that were used
+
+    def record(self) -> dict[str, Any]:
+        mask = base64.b64encode(np.packbits(self.is_used).tobytes()).decode()
+        return vars(self) | {"is_used": mask, "episodes": len(self.is_used)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        bits, witnesses = (
+            np.frombuffer(base64.b64decode(record["is_used"]), np.uint8),
+            record["witnesses"],
+        )
+        is_used = np.unpackbits(bits, count=record["episodes"]) > 0
+        facts = record["checksum"], record["rows"], record["mean_reward"]
+        return cls(*facts, is_used, witnesses and np.array(witnesses, np.uint64))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -96,15 +120,20 @@ class SummarisedTraining:
     def among(self, episodes: Episodes, translation: Translation, who: str) -> np.ndarray | None:
         """None if there is no telling."""
         survey = episodes.survey
-        if (episodes.n, episodes.count) != (self.rows, len(self.is_used)):
-            return None
-        if f"{survey.checksum}:{survey.action_checksum}" == self.checksum:
+        is_alike = (episodes.n, episodes.count) == (self.rows, len(self.is_used))
+        if is_alike and f"{survey.checksum}:{survey.action_checksum}" == self.checksum:
             return self.is_used
-        if math.isclose(survey.rewards.total / episodes.n, self.mean_reward, rel_tol=1e-7):
+        if self.witnesses is not None:
+            theirs = fingerprints(episodes, translation)[:, WHOLE]
+            if not np.isin(self.witnesses, theirs).any():
+                return np.zeros(episodes.count, bool)
+        if is_alike and math.isclose(
+            survey.rewards.total / episodes.n, self.mean_reward, rel_tol=1e-7
+        ):
             raise InputError(
                 f"{who} learned from logs with these counts and this mean reward, which would "
-                "flatter it, and its folder does not say from which episodes. Give the very file "
-                "that it learned from, or new logs, or improve it again."
+                "flatter it, and it has no record of which episodes. Give the very file that it "
+                "learned from, or new logs, or a new folder of pe improve."
             )
         return None
 

@@ -8,7 +8,8 @@ from pe_cli.report.charts import Chart, Line, strength_place
 from pe_cli.report.data import data_lines
 from pe_cli.report.standings import Standing, Standings, Summary
 from pe_cli.results.answers import Value
-from pe_cli.results.summaries import LOGGED, Context, ImprovementSummary, RankingSummary
+from pe_cli.results.improvement import ImprovementSummary
+from pe_cli.results.summaries import LOGGED, Context, RankingSummary
 from pe_cli.system.errors import listed
 from pe_cli.system.wording import as_flags
 

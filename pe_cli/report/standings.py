@@ -4,14 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from pe_cli.results.answers import AnswerReport, Metric, Segment, Value
-from pe_cli.results.summaries import (
-    LOGGED,
-    Context,
-    ImprovementSummary,
-    Ranked,
-    RankingSummary,
-    RunSummary,
-)
+from pe_cli.results.improvement import ImprovementSummary
+from pe_cli.results.summaries import LOGGED, Context, Ranked, RankingSummary, RunSummary
 
 Summary = RunSummary | ImprovementSummary | RankingSummary
 Merit = Literal["better", "worse", "undecided"]

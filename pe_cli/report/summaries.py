@@ -5,8 +5,9 @@ from pe_cli.report.data import data_lines
 from pe_cli.report.standings import Standing, Standings, effect_merit
 from pe_cli.report.text import aligned, gain_in_words, headed, interval
 from pe_cli.results.answers import Metric, Segment, Value
+from pe_cli.results.improvement import ImprovementSummary
 from pe_cli.results.solves import SolveReport
-from pe_cli.results.summaries import Context, ImprovementSummary, RankingSummary, RunSummary
+from pe_cli.results.summaries import Context, RankingSummary, RunSummary
 from pe_cli.system.errors import listed
 
 Lines = dict[str, str | None]

@@ -52,23 +52,6 @@ class RunSummary:
         return self.answer.advice or self.solve.solver_message
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImprovementSummary:
-    context: Context
-    answer: AnswerReport  # from the episodes that were kept back
-    status: Status  # of the search
-    message: str
-    verdict: str  # on the gain, in words
-    algo: str
-    policy: str  # the candidate that was taken
-    n: int
-    d: int
-    episodes: int
-    held_episodes: int
-    iterations: int
-    candidates: dict[str, float | None]  # the search's score of each
-
-
 @dataclass(frozen=True)
 class Ranked:
     name: str

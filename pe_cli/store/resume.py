@@ -43,6 +43,9 @@ IDENTITY: dict[str, Any] = {
     "lam": 0.0,
     "reg": 0.0,
     "init": None,
+    "rule": None,
+    "memory": False,
+    "tune": None,
 }
 # These are stored as checksums.
 DESCRIPTIONS = {

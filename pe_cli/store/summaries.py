@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from pe_cli.estimators.answer import Verdict
 from pe_cli.results.answers import AnswerReport
 from pe_cli.results.data import DataReport
+from pe_cli.results.improvement import ImprovementSummary
 from pe_cli.results.solves import SolveReport
-from pe_cli.results.summaries import Context, ImprovementSummary, Ranked, RankingSummary, RunSummary
+from pe_cli.results.summaries import Context, Ranked, RankingSummary, RunSummary
 from pe_cli.store.folder import SUMMARY, read_summary
 from pe_cli.store.json_files import FORMAT_VERSION, plain_values, read_json
 from pe_cli.store.older import upgraded_ranked, upgraded_summary

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +36,9 @@ def write_model(path: Path, model: Model) -> None:
         if acting := model.acting:
             _write_acting(file.create_group("actions"), acting)
         if policy := model.policy:
-            file.create_group("policy").update(
-                weights=policy.weights, is_greedy=int(policy.is_greedy), usual=policy.usual
-            )
-            file["policy"].update(policy.training.arrays if policy.training else {})
+            from pe_cli.store.policies import write_policy
+
+            write_policy(file.create_group("policy"), policy, model.feature_map)
         if model.w is not None:
             file["w"] = model.w
         if model.feature_map:
@@ -136,17 +136,14 @@ def _read_acting(group: Group) -> ActionModel:
 def _policy(
     group: Group, feature_map: FeatureMap | None, acting: ActionModel, schema: Schema, folder: Path
 ) -> LearnedPolicy:
-    from pe_cli.policies.training import Training
+    from pe_cli.store.policies import read_policy
 
-    stored: dict[str, Any] = {name: group.values_at(name) for name in group.names()}
-    if stored["weights"].shape != (len(acting.state_theta), acting.actions.count):
+    policy = read_policy(group, feature_map, acting.actions, schema)
+    if not policy.reads_observations and policy.space.logged_width != len(acting.state_theta):
         raise ValueError("its policy has the wrong shape")
-    fields = stored["weights"], bool(stored["is_greedy"]), stored["usual"], acting.actions
-    if "trained_on" in stored:
-        return LearnedPolicy(
-            feature_map, *fields, schema, Training(stored["trained_on"], stored["logged"])
-        )
-    return LearnedPolicy(feature_map, *fields, schema, older.training_from_summary(folder))
+    return (
+        policy if policy.training else replace(policy, training=older.training_from_summary(folder))
+    )
 
 
 def _picture(group: Group) -> dict[str, Any]:

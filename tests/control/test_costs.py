@@ -46,8 +46,9 @@ def test_a_runs_verdict_is_on_the_saving(name, verdict):
 @pytest.mark.parametrize(("is_table", "plain"), [(True, False), (False, False), (False, True)])
 def test_improving_on_costs_mirrors_improving_on_rewards(is_table, plain):
     costs, states = visits(is_table), np.array([[-2], [-1], [1], [2]])
-    least = pe_cli.improve(costs, minimize=True, plain=plain, **ASKED)
-    most = pe_cli.improve(costs.assign(reward=-costs.reward), plain=plain, **ASKED)
+    asked = ASKED | {"plain": plain, "holdout": None if is_table else 0.2}
+    least = pe_cli.improve(costs, minimize=True, **asked)
+    most = pe_cli.improve(costs.assign(reward=-costs.reward), **asked)
     assert least.policy.act(states).tolist() == most.policy.act(states).tolist()
     assert least.policy.act(states[[0, -1]]).tolist() == [1, 0]
     assert least.summary["verdict"] == "the gain is real"

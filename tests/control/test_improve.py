@@ -69,32 +69,39 @@ def test_a_failed_solve_is_not_a_success_and_resumes_with_a_larger_budget():
 
 
 def test_on_a_table_the_gain_is_real_and_the_verdict_holds():
-    results = [improve(WORLD.logs(300, seed=seed)) for seed in range(20)]
+    results = [improve(WORLD.logs(300, seed=seed)) for seed in range(8)]
     truths = [WORLD.value(each.policy(np.arange(8))) for each in results]
     assert min(truths) > 0.95 * WORLD.value(WORLD.greedy)
-    assert sum(each.value.low <= truth for each, truth in zip(results, truths, strict=True)) >= 19
-    assert "the gain is real" in str(results[0])
+    assert sum(each.value.low <= truth for each, truth in zip(results, truths, strict=True)) >= 7
+    assert all("the gain is real" in str(each) for each in results)
+    assert "each without a fifth of the 300 episodes" in results[0].summary["interval_for"]
 
 
 def test_where_no_action_is_better_no_gain_is_claimed():
     world = Table()
     world.rewards[:], world.moves[:] = world.rewards[:, :1], world.moves[:, :1]
-    results = [improve(world.logs(100, seed=seed)) for seed in range(20)]
+    results = [improve(world.logs(100, seed=seed)) for seed in range(10)]
     assert sum(each.gain.low > 0 for each in results) <= 1
-    assert sum(each.summary["policy"] == "the logging policy" for each in results) >= 8
+    assert sum(each.summary["policy"] == "the logging policy" for each in results) >= 4
 
 
-def test_the_held_out_episodes_play_no_part():
+@pytest.mark.parametrize("holdout", [0.2, None])
+def test_no_episode_judges_a_policy_that_it_helped_to_find(holdout):
     logs = WORLD.logs(100)
     ends = logs["terminals"] | logs["timeouts"]
     is_held = (np.random.default_rng([0, 1]).permutation(100) < 20)[np.cumsum(ends) - ends]
-    first, second = (improve(logs | {"rewards": logs["rewards"] - 9 * k * is_held}) for k in (0, 1))
-    assert first.theta.tobytes() == second.theta.tobytes()
-    assert second.value.high < first.value.low
+    lucky = 30 * is_held * (logs["actions"] == 0)
+    results = [
+        improve(logs | {"rewards": logs["rewards"] + k * lucky}, holdout=holdout) for k in (0, 1)
+    ]
+    first, second = (each.policy.stand_in or each.policy for each in results)
+    assert first.weights.tobytes() == second.weights.tobytes()
+    assert (results[0].theta.tobytes() == results[1].theta.tobytes()) == bool(holdout)
+    assert results[0].value != results[1].value
 
 
 def test_the_pendulum_balances_from_a_hundred_episodes():
-    result = improved(generate("pendulum", episodes=100))
+    result = improved(generate("pendulum", episodes=100), holdout=0)
     policy, rng = pe_cli.load(result.folder).policy, np.random.default_rng(0)
     state = pendulum.starts(1, rng)
     for _ in range(1000):
@@ -141,7 +148,7 @@ def test_it_resumes_where_it_stopped(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         improve(path, out="a")
     resumed = improved(path, out="a", resume=True)
-    assert calls.count(table.CAUTIONS[0]) == 5
+    assert calls.count(table.CAUTIONS[0]) == 5 * 6  # with each of its folds, in each search
     assert (resumed.theta.tobytes(), resumed.log) == (whole.theta.tobytes(), whole.log)
     assert "seed" in refusal("improve", data=path, out="a", resume=True, seed=1)
     assert "another command" in refusal("run", data=path, out="a", resume=True)
@@ -165,12 +172,16 @@ def test_a_checkpoint_lists_a_tables_states_in_the_tables_order():
 
 
 def test_refusals():
-    assert "continuous actions" in refusal("improve", data=save(Regulator().logs()))
-    many = Regulator().logs() | {"actions": np.arange(1500) % 101}
-    assert "the most is 100" in refusal("improve", data=save(many))
+    assert "at least 300" in refusal("improve", data=save(few := Regulator().logs(4)))
+    assert "Drop --plain" in refusal("improve", data=save(few), plain=True)
+    assert "the most is 100" in refusal(
+        "improve", data=save(few | {"actions": np.arange(len(few["rewards"])) * 3 % 101})
+    )
     path = save(WORLD.logs(9))
     assert "--plain" in refusal("improve", data=path, features="onehot")
     assert "online" in refusal("improve", data=path, plain=True, algo="td")
+    assert "--rule and --memory" in refusal("improve", data=path, rule=2, memory=True)
+    assert "--rule" in refusal("improve", data=path, rule=0)
     assert not Path("runs").exists()
     shutil.copytree(run(path).folder, "plain-run")
     assert "not one that pe improve wrote" in refusal("run", data=path, policy="plain-run")

@@ -133,7 +133,7 @@ def test_improve_is_not_led_astray(world, best):
 
     result = pe_cli.improve(logs)
 
-    chances = result.policy.chances(np.arange(3.0)[:, None])
+    chances = result.policy.outputs(np.arange(3.0)[:, None])
     assert chances[:, best([0])[0]].mean() > (0.9 if world.ends else 0.45)
 
 

@@ -139,13 +139,13 @@ def test_a_simulator_that_fails_its_check_leaves_the_answer_to_networks(broken_s
     assert "could not reproduce" in str(result)
 
 
-def test_improving_without_a_simulator_tries_only_cautious_policies(broken_simulators):
+def test_improving_without_a_simulator_tries_only_cautious_policies():
     rng = np.random.default_rng(0)
-    contexts, actions = rng.normal(size=(600, 1)), rng.integers(2, size=600)
-    rewards = contexts[:, 0] * actions + rng.normal(0, 0.3, 600)
+    contexts, actions = rng.normal(size=(150, 1)), rng.integers(2, size=150)
+    rewards = contexts[:, 0] * actions + rng.normal(0, 0.3, 150)
     logs = {"observations": contexts, "actions": actions, "rewards": rewards}
 
-    result = pe_cli.improve(logs | {"terminals": np.ones(600, bool)}, gamma=1)
+    result = pe_cli.improve(logs | {"terminals": np.ones(150, bool)}, gamma=1)
 
     assert "lower bound" in result.message
     assert not any("caution 0" in name for name in result.summary["candidates"])

@@ -24,7 +24,7 @@ IN_FILE_ORDER = {"gamma": 1, "obs_keys": "obs_stock,obs_day"}
 
 @pytest.mark.parametrize("trained", [{"gamma": 1}, IN_FILE_ORDER])
 def test_a_saved_policy_reads_columns_by_name(trained):
-    improve(shop(), out="better", **trained)
+    improve(shop(), out="better", holdout=0, **trained)
     new = shop(seed=1)
     for logs, keys in ((new, None), (new, "obs_stock,obs_day"), (new.assign(obs_aisle=1), None)):
         value = evaluate(logs, policy="better", gamma=1, obs_keys=keys).value
@@ -92,7 +92,7 @@ def shuffled(frame, seed=0):
 
 def test_training_episodes_are_left_out_however_they_come_back():
     logs = WORLD.logs(100, limit=12)
-    result, old = improve(logs, out="better"), frame_of(logs)
+    result, old = improve(logs, out="better", holdout=0.2), frame_of(logs)
     shuffled(old).astype({"rewards": np.float32}).to_csv("other.csv", index=False)
     mixed = shuffled(pd.concat([old, frame_of(WORLD.logs(50, seed=1), 100)]))
     for data, policy, left in (
@@ -192,13 +192,15 @@ def test_copies_are_found_among_episodes_that_coincide(states):
 
 def test_a_folder_without_a_schema_or_fingerprints():
     logs = WORLD.logs(100)
-    expected = improve(logs, out="old").policy(np.arange(8))
+    expected = improve(logs, out="old", holdout=0.2).policy(np.arange(8))
     with h5py.File("old/weights.h5", "a") as file:
         del file["policy/trained_on"], file["policy/logged"], file["reading"]
         file["reading"] = json.dumps({"keys": {}, "parts": {"": []}, "vocabulary": {}})
     assert (pe_cli.load("old").policy(np.arange(8)) == expected).all()
     judged = evaluate(logs, policy="old", check=False)
-    assert judged.value == evaluate(logs, policy=improve(logs).policy, check=False).value
-    with pytest.raises(InputError, match="does not say from which episodes"):
+    assert (
+        judged.value == evaluate(logs, policy=improve(logs, holdout=0.2).policy, check=False).value
+    )
+    with pytest.raises(InputError, match="no record of which episodes"):
         evaluate(shuffled(frame_of(logs)), policy="old", gamma=0.9)
     assert "without a record" in " ".join(evaluate(WORLD.logs(seed=1), policy="old").warnings)

@@ -1,0 +1,1 @@
+"""Found policies as ONNX graphs, which need nothing of pe to run."""
