@@ -79,6 +79,8 @@ class Folds:
 
 
 class FoldPolicies(CrossFitted):
+    folds: Folds
+
     def __init__(self, folds: Folds, policies: list[Policy]) -> None:
         self.folds, self.policies, logs = folds, policies, folds.whole.logs
         homes = np.split(folds.of_episodes(logs), np.cumsum(logs.part_episodes)[:-1])

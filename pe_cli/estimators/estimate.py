@@ -143,6 +143,25 @@ class Checks:
     findings: "Findings | None" = None  # on the past, and on what the logger saw
 
 
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """How a policy departs from the logs: how much more than usual it makes some rows count.
+
+    A model's errors reach a value through these weights. So two policies share those errors as far
+    as their footprints in that model are alike.
+    """
+
+    model: object
+    weights: np.ndarray
+
+    def distance(self, other: "Footprint | None") -> float:
+        """From 0 for the same policy, to 1 for unrelated ones or another model."""
+        if not other or other.model is not self.model:
+            return 1.0
+        sizes = math.hypot(np.linalg.norm(self.weights), np.linalg.norm(other.weights))
+        return min(float(np.linalg.norm(self.weights - other.weights)) / (sizes or 1), 1.0)
+
+
 @dataclass(frozen=True)
 class Estimate:
     method: Method
@@ -151,7 +170,8 @@ class Estimate:
     # For models with no influence function: each fold's effect, by leaving it out. Their squares
     # add up to a variance too.
     jackknife: np.ndarray = field(default_factory=lambda: np.zeros(FOLDS))
-    extra_variance: float = 0.0  # noise that no other estimate shares
+    extra_variance: float = 0.0  # noise that only an estimate with a like footprint shares
+    footprint: Footprint | None = None
     allowances: tuple[Allowance, ...] = ()
     unsupported: float = 0.0  # the discounted chance of going where the logs say nothing
     is_check: bool = False  # it may widen the answer, but gives the number only if nothing else can
@@ -194,16 +214,29 @@ class Estimate:
         return replace(self, value=value).allowing(Allowance(Reason.OFFSET, offset, -offset))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        """The gain over `other`. Noise that the two share cancels, but their biases may not."""
+        """The gain over `other`. Noise that the two share cancels. Their biases may not, but for a
+        simulator's, as far as their footprints are alike."""
+        distance = self.footprint.distance(other.footprint) if self.footprint else 1.0
         mirrored = (Allowance(each.reason, each.above, each.below) for each in other.allowances)
-        return Estimate(
+        allowances = [*self.allowances, *mirrored]
+        if distance < 1:
+            errors = [each.below for each in allowances if each.reason is Reason.EXTRAPOLATION]
+            error = max(distance * sum(errors), 2 * max(errors, default=0) - sum(errors))
+            # Both were run in the one world where the misses are real, so those shifts subtract.
+            shift = sum(e.above - e.below for e in allowances if e.reason is Reason.MISSES)
+            allowances = [
+                *(e for e in allowances if e.reason not in (Reason.EXTRAPOLATION, Reason.MISSES)),
+                Allowance(Reason.EXTRAPOLATION, error, error),
+                Allowance.towards(Reason.MISSES, shift),
+            ]
+        gain = Estimate(
             self.method,
             self.value - other.value,
             self.influence + -other.influence,
             self.jackknife - other.jackknife,
-            self.extra_variance + other.extra_variance,
-            (*self.allowances, *mirrored),
+            distance**2 * (self.extra_variance + other.extra_variance),
         )
+        return gain.allowing(*allowances)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pe_cli.estimators import calibration
-from pe_cli.estimators.estimate import Allowance, Estimate, Influence, Method, Reason
+from pe_cli.estimators.estimate import Allowance, Estimate, Footprint, Influence, Method, Reason
 from pe_cli.models.lstd import step_groups
 from pe_cli.models.target import Target
 
@@ -77,5 +77,10 @@ def _with_noise(mdp: "CountedMdp", chances: np.ndarray, values: np.ndarray) -> E
     pooled = errors @ errors / max(sample.n - is_seen.sum(), 1)
     rows = 1 / np.bincount(pairs, mdp.row_weights**2, len(is_seen))[is_seen]
     weights = (visits.sum(axis=0)[:, None] * chances).ravel()[is_seen]
-    hidden = pooled * weights**2 @ (prior / (rows - 1 + prior) / rows)
-    return Estimate(Method.COUNTED, float(starts.mean()), influence, extra_variance=float(hidden))
+    hidden = weights * np.sqrt(prior / (rows - 1 + prior) / rows)
+    estimate = Estimate(Method.COUNTED, float(starts.mean()), influence)
+    return replace(
+        estimate,
+        extra_variance=float(pooled * hidden @ hidden),
+        footprint=Footprint(sample, hidden),
+    )

@@ -29,7 +29,15 @@ import numpy as np
 
 from pe_cli.data.policy import Policy
 from pe_cli.estimators.assessment import Assessor
-from pe_cli.estimators.estimate import Allowance, Declined, Estimate, Influence, Method, Reason
+from pe_cli.estimators.estimate import (
+    Allowance,
+    Declined,
+    Estimate,
+    Footprint,
+    Influence,
+    Method,
+    Reason,
+)
 from pe_cli.estimators.methods.counted import counted
 from pe_cli.estimators.methods.importance import importance_sampling
 from pe_cli.estimators.methods.one_step import one_step
@@ -45,6 +53,7 @@ class CrossFitted(Policy):
 
     name, can_act = "improved", False
     policies: list[Policy]
+    folds: object  # the same for those that were found and judged on the same folds
 
     def choose(
         self, states: np.ndarray, rng: np.random.Generator, once: bool = False
@@ -74,13 +83,15 @@ def cross_fitted(target: Target, baseline: Estimate) -> list[Estimate | Declined
         else:
             found = [(share, _assessed(own)) for _, share, own in folds]
         results.append(_mean(found))
-    instability = _instability(models, choices)
-    return [
-        replace(each, extra_variance=each.extra_variance + instability * (each - baseline).variance)
-        if isinstance(each, Estimate)
-        else each
-        for each in results
-    ]
+    moves = _moves(models, choices)
+    footprint = None if moves is None else Footprint(policy.folds, moves.ravel())
+    instability = 1.0 if moves is None else _instability(moves)
+
+    def widened(estimate: Estimate) -> Estimate:
+        variance = estimate.extra_variance + instability * (estimate - baseline).variance
+        return replace(estimate, extra_variance=variance, footprint=footprint)
+
+    return [widened(each) if isinstance(each, Estimate) else each for each in results]
 
 
 def is_a_plain_table(models: Nuisances) -> bool:
@@ -139,17 +150,19 @@ def _mean(folds: list[tuple[float, Estimate | Declined]]) -> Estimate | Declined
     )
 
 
-def _instability(models: Nuisances, choices: list[np.ndarray]) -> float:
+def _moves(models: Nuisances, choices: list[np.ndarray]) -> np.ndarray | None:
+    """For each policy, how it departs from the logging one at each of the sample's rows."""
+    if not (actions := models.taken.actions).count:
+        usual, spread = models.clone.mean_choice(models.sample.points), models.taken.choices.std(0)
+        return np.array(
+            [(each[:, : actions.width] - usual) / (spread + 1e-300) for each in choices]
+        )
+    ratios = [Target(models, each).importance_ratios for each in choices]
+    return None if any(each is None for each in ratios) else np.array(ratios) - 1
+
+
+def _instability(moves: np.ndarray) -> float:
     """ρ, from how much the policies differ from each other, beside how much from the logs. Any two
     share all but two of their folds, so they differ less than independent ones would."""
-    if not (actions := models.taken.actions).count:
-        usual = models.clone.mean_choice(models.sample.points)
-        spread = models.taken.choices.std(axis=0) + 1e-300
-        moves = [(each[:, : actions.width] - usual) / spread for each in choices]
-    else:
-        ratios = [Target(models, each).importance_ratios for each in choices]
-        if any(each is None for each in ratios):
-            return 1.0
-        moves = [np.asarray(each) - 1 for each in ratios]
-    apart = np.square(np.array(moves) - np.roll(moves, 1, axis=0)).mean()
+    apart = np.square(moves - np.roll(moves, 1, axis=0)).mean()
     return min(math.sqrt(len(moves) - 1) / 2 * apart / (np.square(moves).mean() or 1), 1.0)

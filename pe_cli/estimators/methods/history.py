@@ -22,7 +22,15 @@ import numpy as np
 from pe_cli.data.policy import Actor
 from pe_cli.estimators import calibration
 from pe_cli.estimators.allowances import skew
-from pe_cli.estimators.estimate import Allowance, Declined, Estimate, Influence, Method, Reason
+from pe_cli.estimators.estimate import (
+    Allowance,
+    Declined,
+    Estimate,
+    Footprint,
+    Influence,
+    Method,
+    Reason,
+)
 from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.history.misses import Misses
 from pe_cli.models.history.occupancy import Leaving, Occupancy
@@ -37,6 +45,7 @@ PILOT_STEPS = 50_000
 TARGET_STEPS = 120_000
 LEAST_ROLLOUTS = 200
 LEAST_REPEATS = 2
+FOOTPRINT_ROWS = 5000
 # Logs of fewer rows have more noise of their own, and get fewer steps, down to this share.
 FULL_ROWS = 20_000
 LEAST_EFFORT = 0.25
@@ -103,6 +112,8 @@ def corrected(
         terms = surprises.pairs @ representer.astype(np.float32) * residuals
         errors.add(batch.labels, terms, np.bincount(batch.folds, terms, FOLDS))
         squares += residuals @ residuals
+        if not number:
+            weights = surprises.pairs[:: 1 + len(terms) // FOOTPRINT_ROWS] @ representer
         if len(starts := batch.sample.starts):
             # A fresh stream, so that the luck of these rollouts is the same for every policy.
             rng = np.random.default_rng([seed, 7, number])
@@ -124,6 +135,7 @@ def corrected(
         influence,
         jackknife=trust.fold_spread * min(spreads, key=lambda each: each @ each),
         extra_variance=float(used**2 * squares / source.n * ridge * representer @ representer),
+        footprint=Footprint(world, weights - weights.mean()),
     )
 
 
