@@ -45,6 +45,7 @@ def page_html(summary: Summary, is_whole: bool = True) -> str:
         "figure": _figure,
         "sentence": _sentence,
         "name": _name,
+        "with_interval": _with_interval,
         "as_flags": as_flags,
     }
     standings, context = Standings.of(summary), summary.context
@@ -54,7 +55,7 @@ def page_html(summary: Summary, is_whole: bool = True) -> str:
     return templates.get_template("page.html").render(
         is_whole=is_whole,
         is_ranking=isinstance(summary, RankingSummary),
-        is_improved=isinstance(summary, ImprovementSummary),
+        improvement=summary if isinstance(summary, ImprovementSummary) else None,
         context=context,
         standings=standings,
         phrases=phrases,

@@ -39,13 +39,19 @@ def run_text(summary: RunSummary) -> str:
 def improvement_text(summary: ImprovementSummary) -> str:
     standings, context, answer = Standings.of(summary), summary.context, summary.answer
     lines: Lines = {"verdict": _qualified(summary.verdict, standings)}
+    lines["rule"] = summary.rule
     if answer.value.estimate is not None and answer.gain:
-        held = f"by {summary.held_episodes} held-out episodes"
-        lines["value"] = f"{answer.value.estimate:.6g}, {held}; {interval(answer.value)}"
-        lines["gain"] = _gain(answer.gain)
+        held = "" if summary.folds else f", by {summary.held_episodes} held-out episodes"
+        lines["value"] = f"{answer.value.estimate:.6g}{held}; {interval(answer.value)}"
+        lines["gain"] = "\n".join(filter(None, (_gain(answer.gain), summary.interval_for)))
+    if (cost := summary.rule_gives_up) and cost.estimate is not None:
+        lines["gives up"] = (
+            f"{cost.estimate:.6g} beside the best policy found of any form; {interval(cost)}"
+        )
     lines["question"] = context.question
+    features = context.settings["features"] or "the file's own"
     details = _reading(context) | {
-        "features": context.settings["features"] or "the file's own",
+        "features": features if context.settings.get("is_plain") else None,
         "policy": f"{summary.policy}: {summary.message}",
         "folder": context.out,
     }
