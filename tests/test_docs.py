@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import h5py
 import pytest
 
 from pe_cli.commands.run import run as run_command
-from support import ROOT, SAMPLES, Run, is_drawn, read_csv, write
+from support import ROOT, SAMPLES, Run, is_drawn, pe, read_csv, write
 
 DOCS = ROOT / "docs"
 
@@ -29,6 +30,13 @@ def shell(script, **env):
     return done.stdout
 
 
+def commands(*scripts):
+    """For lines that need no shell. One process spares each its imports."""
+    lines = "".join(scripts).replace("\\\n", "").splitlines()
+    words = filter(None, (shlex.split(line, comments=True) for line in lines))
+    return [pe(*arguments).stdout for _, *arguments in words]
+
+
 @pytest.fixture(autouse=True)
 def checkout():
     for folder in ("data", "configs"):
@@ -37,7 +45,7 @@ def checkout():
 
 def test_file_format():
     subprocess.run([sys.executable, "-c", *blocks("file-format.md", "python")], check=True)
-    shell(*blocks("file-format.md", "sh"))
+    commands(*blocks("file-format.md", "sh"))
     assert Run(*Path("runs").iterdir()).value == pytest.approx(0.5)
 
 
@@ -45,13 +53,13 @@ def test_your_data(minari):
     shutil.copytree(minari / "cartpole-v0", "cartpole-v0")
     shutil.copy(SAMPLES / "robomimic_done2.hdf5", "demos.hdf5")
     shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")
-    output = shell("".join(blocks("your-data.md", "sh")))
+    output = "".join(commands(*blocks("your-data.md", "sh")))
     assert output.count("\nvalue: ") == 4
     assert len(read_csv("values.csv")) == 330
 
 
 def test_values():
-    assert "over 50 steps" in shell(*blocks("values.md", "sh"))
+    assert "over 50 steps" in "".join(commands(*blocks("values.md", "sh")))
     assert is_drawn("fit.png")
 
 
@@ -65,7 +73,7 @@ def test_improving(capsys):
 def test_policies():
     with h5py.File(shutil.copy(SAMPLES / "d4rl_v2.hdf5", "d4rl.hdf5")) as file:
         write("target.h5", {"log_probs": file["infos/action_log_probs"][()] - 0.001})
-    output = shell("".join([*blocks("policies.md", "sh"), blocks("giving-a-policy.md", "sh")[0]]))
+    output = "".join(commands(*blocks("policies.md", "sh"), blocks("giving-a-policy.md", "sh")[0]))
     assert "balance, beyond doubt" in output
     assert "effective sample size" in output
 

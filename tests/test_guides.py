@@ -2,11 +2,10 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 from support import pe, read_csv
-from test_docs import blocks
+from test_docs import blocks, commands
 
 
 def test_a_retention_campaign():
@@ -14,8 +13,7 @@ def test_a_retention_campaign():
     exec(making, {})
     Path("offers.py").write_text(offers)
     Path("campaign.toml").write_text(*blocks("retention.md", "toml"))
-    commands = "".join(blocks("retention.md", "sh")).replace("\\\n", "").splitlines()
-    ranked, _, improved, _ = (pe(*shlex.split(each)[1:]).stdout for each in commands)
+    ranked, _, improved, _ = commands(*blocks("retention.md", "sh"))
     assert ranked.startswith(*blocks("retention.md", "text"))
     rows = {
         row["name"]: row
