@@ -69,6 +69,7 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
         resources(settings.threads, settings.scheduler) as mapper,
     ):
         start, start_map = given_start(settings.init)
+        logs.cut_as_before(job)
         stored, stored_map, policies = logs.read(mapper)
         policy = next(iter(policies), None)
         stored = with_choices(stored, policy, settings.seed) if policy else stored

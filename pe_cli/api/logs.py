@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pe_cli.api.job import Job
 from pe_cli.api.settings import RunSettings
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes, PartMapper
@@ -73,6 +74,16 @@ class Logs:
         return (
             self.dataset.files + start + [file for source in self.sources for file in source.files]
         )
+
+    def cut_as_before(self, job: Job) -> None:
+        """Release 0.2 dropped the last step of an episode that was cut at the horizon. A run that
+        is resumed needs the rows that it began with."""
+        summary = job.earlier({}).summary if self.settings.horizon else None
+        if summary and not any(
+            "cut_at_horizon" in each for each in summary.context.data.conventions
+        ):
+            for source in self.dataset.sources:
+                source.forget_horizon()
 
     def read(self, mapper: PartMapper | None) -> tuple[Episodes, FeatureMap | None, list[Policy]]:
         """With the map that made the file's own features, if it stores one."""

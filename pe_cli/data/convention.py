@@ -30,7 +30,9 @@ class Convention:
     late_starts: str | None = None  # one logged from a later step is a "start", or is "midway"
     time_limit: int | None = None
     ends: str | None = None  # "terminal" or "timeout", where no flag is set
-    horizon: int | None = None  # no episode is longer, and nothing counts after one that long
+    cut_at_horizon: int | None = (
+        None  # its steps, if no episode is longer and some lack a last state
+    )
     lost_at: str | None = None  # "last row", if a lost episode is flagged on all of its rows
 
     def record(self) -> dict[str, Any]:

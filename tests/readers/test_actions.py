@@ -1,24 +1,24 @@
 """Which actions were available, actions in several columns, and the last step of a horizon."""
 
 import json
+from dataclasses import replace
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
+from pe_cli.api.inspection import inspect
+from pe_cli.api.settings import RunSettings
 from pe_cli.data import combine
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.joint import by_column
 from pe_cli.data.schema import Schema
 from pe_cli.policies.logged import Logged
 from pe_cli.policies.settings import PolicySettings
-from pe_cli.readers.dataset import Dataset
-from pe_cli.readers.formats.roles import Needs
-from pe_cli.readers.options import ReadOptions
-from pe_cli.results.data import describe_data
+from pe_cli.readers.source import Source
 from pe_cli.system.errors import InputError
-from support import episodes_of, pe
+from support import episodes_of, pe, run
 
 N = 600
 WORDS = np.array(["wait", "call", "call twice"])
@@ -158,8 +158,7 @@ def test_columns_of_amounts_stay_amounts(doses):
 
 
 def up_to(horizon, data, **options):
-    dataset = Dataset.of(data, ReadOptions(**options), Needs(horizon=horizon))
-    described = describe_data(dataset.read(dataset.header()[0]))
+    described = inspect(data, RunSettings(horizon=horizon, features="raw", **options))[0]
     return described.n, described.truncated
 
 
@@ -167,8 +166,28 @@ def test_an_episode_cut_at_the_horizon_keeps_its_last_step():
     table = offers()[0]
     assert up_to(3, table, ends="timeout") == up_to(3, table) == (N, N // 3)
     assert up_to(4, table, ends="timeout") == (N - N // 3, N // 3)
+    followed = table.assign(next_obs_x=table.obs_x.shift(-1, fill_value=0))
+    with pytest.raises(InputError, match="terminated or were cut off"):
+        up_to(3, followed)
     longer = table.assign(episode=-1 - table.index // 6)
     assert up_to(3, [table, longer], ends="timeout") == (2 * N - N // 2, N // 2)
+
+
+def test_a_run_that_began_without_those_steps_resumes_without_them(monkeypatch):
+    offers()[0].to_csv("a.csv", index=False)
+    flags = {"horizon": 3, "ends": "timeout", "features": "raw", "out": "run"}
+    with monkeypatch.context() as release:
+        release.setattr(Source, "__init__", with_no_horizon(Source.__init__))
+        begun = run("a.csv", **flags).summary
+    assert run("a.csv", resume=True, **flags).summary == begun
+    assert (begun["n"], run("a.csv", overwrite=True, **flags)["n"]) == (N - N // 3, N)
+    assert run("a.csv", resume=True, **flags)["n"] == N
+
+
+def with_no_horizon(make):
+    return lambda source, data, options, needs, spool: make(
+        source, data, options, replace(needs, horizon=None), spool
+    )
 
 
 def test_an_open_bandit_table_needs_no_flags():

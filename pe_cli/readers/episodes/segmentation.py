@@ -285,7 +285,7 @@ def lack_next_states(draft: Draft) -> np.ndarray:
 def end_at_horizon(draft: Draft) -> Draft:
     """Nothing counts after it, so the last step needs no next state."""
     timeline = draft.timeline
-    is_cut = (timeline.lengths == draft.convention.horizon) & ~timeline.terminated
+    is_cut = (timeline.lengths == draft.convention.cut_at_horizon) & ~timeline.terminated
     timeline = replace(
         timeline, terminated=timeline.terminated | is_cut, at_horizon=int(is_cut.sum())
     )

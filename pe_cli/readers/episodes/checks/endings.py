@@ -52,7 +52,7 @@ def cuts_at_horizon(draft: Draft) -> Finding | None:
         return None
     return Finding(
         f"no episode outlasts the horizon of {horizon} steps, so its last step needs no next state",
-        settles={"horizon": horizon},
+        settles={"cut_at_horizon": horizon},
     )
 
 
@@ -60,12 +60,12 @@ def unknown_ends(draft: Draft) -> Finding | None:
     marks, timeline, convention = draft.marks, draft.timeline, draft.convention
     if marks.terminals or convention.time_limit or convention.ends:
         return None
-    is_open = unflagged_ends(draft) & (timeline.lengths != convention.horizon)
+    is_open = unflagged_ends(draft) & (timeline.lengths != convention.cut_at_horizon)
     is_done = timeline.ends_on(marks.ends)
     longest, lengths = timeline.lengths.max(), timeline.lengths
     count = np.count_nonzero(lengths == longest)
     limit = f"`time_limit={longest}`" if count > 1 else "`time_limit`"
-    if marks.timeouts and not (is_open & ~is_done).any() and not convention.horizon:
+    if marks.timeouts and not (is_open & ~is_done).any() and not convention.cut_at_horizon:
         # stable-baselines3 stores a column of timeouts even where nothing fills it in.
         piles_up = count >= min(SEVERAL, max(is_done.sum(), 2)) and longest > 1
         if (
