@@ -5,17 +5,23 @@ from collections import deque
 import numpy as np
 
 from pe_cli.data.policy import Policy
+from pe_cli.estimators import calibration
 from pe_cli.estimators.assessment import Assessor
+from pe_cli.estimators.estimate import Reason
+from pe_cli.estimators.methods.history import bounded
+from pe_cli.estimators.methods.returns import logged_returns
 from pe_cli.estimators.methods.simulator import simulator_check
 from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.history.occupancy import Leaving
 from pe_cli.models.history.rollouts import Totals
 from pe_cli.models.history.world import World
 from pe_cli.models.nuisances import Nuisances
+from pe_cli.models.target import Target
 
 # Candidates share their random numbers, so few rollouts are needed to compare them.
 TARGET_STEPS = 30_000
 LEAST_ROLLOUTS = 80
+BEYOND_THE_LOGS = Reason.UNSUPPORTED, Reason.MISSES
 
 
 def world_of(models: Nuisances, actor: Policy | None = None) -> World:
@@ -29,11 +35,20 @@ def world_of(models: Nuisances, actor: Policy | None = None) -> World:
     return world or histories.world(actor)
 
 
+def cautious_value(models: Nuisances, world: World, policy: Policy) -> float:
+    """Its corrected estimate, less a standard error and all that it may lose beyond the logs. A
+    search exploits what few rows back, and the correction shows that as noise."""
+    trust = calibration.KERNELS if world.is_smooth else calibration.CHAINS
+    estimate = bounded(world, policy, Target(models), logged_returns(models), trust)
+    losses = (each.below for each in estimate.allowances if each.reason in BEYOND_THE_LOGS)
+    return estimate.value - estimate.variance**0.5 - sum(losses)
+
+
 def simulated_score(
     models: Nuisances, world: World, policy: Policy, steps: int = TARGET_STEPS
 ) -> float:
-    """Its mean return in the simulators, less their spread. Beyond the logs it earns the least
-    logged return. Where a few logged steps show what the simulators miss, the worse case counts."""
+    """Quicker, for many candidates: its mean return in the simulators, less their spread. Beyond
+    the logs it earns the least logged return. With and without their misses, the worse counts."""
     sample, scores = world.sample, []
     for misses in (None, *filter(None, [world.misses])):
         rng = np.random.default_rng([sample.seed, 10])

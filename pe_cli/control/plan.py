@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from pe_cli.control.judge import is_confounded, world_of
+from pe_cli.control.judge import cautious_value, is_confounded, world_of
 from pe_cli.control.one_step import improve_one_step
 from pe_cli.control.search import Found, Search
 from pe_cli.control.simulated import improve_simulated
@@ -81,5 +81,7 @@ def _simulated(models: Nuisances, search: Search, has_memory: bool = False) -> F
 
 def _with_tables(models: Nuisances, search: Search) -> Found:
     """A network tells only so many ids apart, so tables compete too, in the same simulators."""
-    rivals = improve_table(models, search, world_of(models)), _simulated(models, search)
-    return max(rivals, key=lambda each: search[each.name]["score"])
+    world = world_of(models)
+    table, network = improve_table(models, search, world), _simulated(models, search)
+    is_better = cautious_value(models, world, table.actor) > search[network.name]["score"]
+    return table if is_better else network

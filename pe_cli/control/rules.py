@@ -24,12 +24,14 @@ def with_rule(
     teacher, tutor = found.policy, found.tutor
     assert tutor and isinstance(teacher, LearnedPolicy)
     actions, space = teacher.actions, teacher.space
+    columns = models.logs.header.columns.items()
+    aliases = {role: own[0].rpartition("/")[2] for role, own in columns if len(own) == 1}
     pupils: list[LearnedPolicy] = [teacher]
     lessons: list[tuple[np.ndarray, np.ndarray]] = []
 
     def rule_of(record: Record) -> Rule:
         tree = tree_from(json.loads(record["tree"]))
-        return Rule(actions=actions, schema=teacher.schema, tree=tree)
+        return Rule(actions=actions, schema=teacher.schema, tree=tree, aliases=aliases)
 
     def trial() -> Record:
         lessons.extend(map(tutor.lessons, pupils[len(lessons) :]))

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pe_cli.control.gradient import Optimiser, random_layers
-from pe_cli.control.judge import simulated_score, visited
+from pe_cli.control.judge import cautious_value, simulated_score, visited
 from pe_cli.control.regression import regressed, trained
 from pe_cli.control.search import CLONE, LIKELIEST, Found, Record, Search, Tutor
 from pe_cli.linalg.recurrence import sums_to_go
@@ -26,7 +26,7 @@ RIDGE = 1e-3
 # The exploring noise is at least this share of the logged actions' own spread.
 LEAST_NOISE = 0.1
 # A later candidate must be better by this share of the gain that has been made so far.
-LEAST_LEAD = 0.01
+LEAST_LEAD = 0.02
 # A rule is taught that no action is worse than the best by more than this log-probability.
 WORST_LOG_CHANCE = -10.0
 
@@ -100,7 +100,8 @@ def improve_simulated(models: Nuisances, search: Search, world: World, has_memor
         if iterations:
             optimiser = Optimiser(world, family.memories, family.optimiser_noise, len(layers))
             policy = optimiser.improved(policy, iterations)
-        return {"layers": list(policy.layers), "changes": [np.nan], "score": score(policy)}
+        value = cautious_value(models, world, Acting(policy))
+        return {"layers": list(policy.layers), "changes": [np.nan], "score": value}
 
     def network(linear: Record, clone: Record) -> Record:
         start = clone["layers"]

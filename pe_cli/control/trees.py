@@ -10,8 +10,10 @@ from pe_cli.data.schema import Space
 from pe_cli.policies.rule import Branch, Leaf, Test
 
 THRESHOLDS = 32
-# Whole numbers with up to this many levels may be categories, so sets of them are tried too.
+# Whole numbers with up to this many levels may be categories, so sets of them are tried too. A
+# threshold reads better, so they are kept only if one separates the targets SET_LEAD times as well.
 MOST_CATEGORIES = 40
+SET_LEAD = 1.5
 # Looking ahead takes rows × tests² × actions products. The tests are thinned to stay near this.
 MOST_WORK = 2e10
 LEAST_TESTS = 48
@@ -104,15 +106,16 @@ class Grower:
         whole, by_column = terms.sum(axis=0), []
         for column in range(self.states.shape[1]):
             tests, passed = self._of_column(column, self.states[rows, column], terms)
-            if (
-                tests
-                and (worths := self._split_worth(passed, whole[:, None], least)).max() > -np.inf
-            ):
-                # A column may matter only below another test. Then it still moves the gains.
-                counts = passed[-1].clip(1, whole[-1] - 1)
-                shifts = np.square(passed[:-1] - np.outer(whole[:-1], counts / whole[-1]))
-                promise = (shifts.sum(axis=0) / (counts * (whole[-1] - counts))).max()
-                by_column.append((promise, tests, int(worths.argmax())))
+            # A column may matter only below another test. Then it still moves the targets' means.
+            counts = passed[-1].clip(1, whole[-1] - 1)
+            shifts = np.square(passed[:-1] - np.outer(whole[:-1], counts / whole[-1])).sum(axis=0)
+            promises = shifts / (counts * (whole[-1] - counts))
+            is_cut = np.array([not each.levels for each in tests], bool)
+            if is_cut.any() and promises.max() < SET_LEAD * promises[is_cut].max():
+                tests, passed = tests[: is_cut.sum()], passed[:, is_cut]
+            worths = self._split_worth(passed, whole[:, None], least)
+            if tests and worths.max() > -np.inf:
+                by_column.append((promises[: len(tests)].max(), tests, int(worths.argmax())))
         room = int(np.clip(math.sqrt(MOST_WORK / terms.size), LEAST_TESTS, MOST_TESTS))
         by_column = sorted(by_column, key=lambda each: -each[0])[: room // 8]
         stride = math.ceil(sum(len(tests) for _, tests, _ in by_column) / room)

@@ -1,6 +1,6 @@
 """A found policy that is a decision tree, and its text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class Rule(LearnedPolicy):
     """It prints as nested ifs, with the logs' own names and labels."""
 
     tree: Branch | Leaf
+    # A lone column has the name of its role. These are the logs' own names for such.
+    aliases: dict[str, str] = field(default_factory=dict)
 
     def outputs(self, states: np.ndarray) -> np.ndarray:
         scores = _scores(self.tree, states)
@@ -73,6 +75,7 @@ class Rule(LearnedPolicy):
 
     def _action(self, leaf: Leaf) -> str:
         parts = self.schema.actions.names if self.schema.actions else ["action"]
+        parts = [self.aliases.get(each, each) for each in parts]
         if not self.actions.count:
             return ", ".join(f"{n} = {v:.6g}" for n, v in zip(parts, leaf.scores, strict=True))
         is_joint = bool(self.schema.actions and self.schema.actions.columns)
@@ -88,7 +91,7 @@ class Rule(LearnedPolicy):
 
     def _condition(self, test: Test) -> str:
         dimension, gaps = self.space.dimensions[test.column], self.space.gaps
-        name, labels = dimension.name, dimension.labels
+        name, labels = self.aliases.get(dimension.name, dimension.name), dimension.labels
         if test.column >= self.space.logged_width:
             return name  # of a flag, which says what is missing
         if not test.levels:

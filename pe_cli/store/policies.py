@@ -33,7 +33,7 @@ def write_policy(group: Any, policy: LearnedPolicy, shared_map: FeatureMap | Non
         group.update(is_greedy=int(policy.is_greedy), has_memory=int(policy.has_memory))
         group["bounds"] = policy.bounds
     elif isinstance(policy, Rule):
-        group["tree"] = json.dumps(asdict(policy.tree))
+        group.update(tree=json.dumps(asdict(policy.tree)), aliases=json.dumps(policy.aliases))
     if policy.stand_in:
         write_policy(group.create_group("stand_in"), policy.stand_in, shared_map)
 
@@ -47,7 +47,8 @@ def read_policy(
     common: dict[str, Any] = {"actions": actions, "schema": schema}
     policy: LearnedPolicy
     if "tree" in stored:
-        policy = Rule(tree=tree_from(json.loads(stored["tree"].item())), **common)
+        tree, aliases = (json.loads(stored[name].item()) for name in ("tree", "aliases"))
+        policy = Rule(tree=tree_from(tree), aliases=aliases, **common)
     elif "layer_0" in stored:
         effects = (name for name in stored if name.startswith("effects_"))
         policy = (RecurrentPolicy if stored["has_memory"] else NeuralPolicy)(

@@ -1,0 +1,1 @@
+"""What `pe improve` finds, by true values, and beside its peers."""
