@@ -101,7 +101,7 @@ class Study:
         part = {2: "half", 5: "fifth"}[count]
         return (
             f"The value and the gain are the mean of {count} policies that the same search found, "
-            f"each without a {part} of the {self.logs.count} episodes, which then judged it. The "
+            f"each without one {part} of the {self.logs.count} episodes, which then judged it. The "
             "policy that is kept learned from them all."
         )
 

@@ -74,7 +74,7 @@ def test_on_a_table_the_gain_is_real_and_the_verdict_holds():
     assert min(truths) > 0.95 * WORLD.value(WORLD.greedy)
     assert sum(each.value.low <= truth for each, truth in zip(results, truths, strict=True)) >= 7
     assert all("the gain is real" in str(each) for each in results)
-    assert "each without a fifth of the 300 episodes" in results[0].summary["interval_for"]
+    assert "each without one fifth of the 300 episodes" in results[0].summary["interval_for"]
 
 
 def test_where_no_action_is_better_no_gain_is_claimed():
