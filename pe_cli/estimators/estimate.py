@@ -25,6 +25,7 @@ class Method(StrEnum):
     SIMULATOR = "a learned simulator"
     HISTORY = "a simulator of histories, corrected"
     ONE_STEP = "doubly robust"
+    STAGEWISE = "doubly robust, step by step"
     IMPORTANCE = "weighted importance sampling"
     DOUBLY_ROBUST = "weighted doubly robust"
     FITTED = "the fitted model"

@@ -9,7 +9,7 @@ from pe_cli.estimators.estimate import Method
 from pe_cli.models.returns import SPENT_DISCOUNT
 from pe_cli.models.target import Target
 
-WEIGHTED = Method.ONE_STEP, Method.DOUBLY_ROBUST, Method.IMPORTANCE
+WEIGHTED = Method.ONE_STEP, Method.STAGEWISE, Method.DOUBLY_ROBUST, Method.IMPORTANCE
 
 
 class Overlap(NamedTuple):

@@ -16,6 +16,7 @@ from pe_cli.estimators.methods.importance import importance_sampling
 from pe_cli.estimators.methods.lstd import lstd
 from pe_cli.estimators.methods.one_step import one_step
 from pe_cli.estimators.methods.simulator import simulated
+from pe_cli.estimators.methods.stagewise import stagewise
 from pe_cli.models.target import Target
 
 WEIGHTED = importance_sampling, doubly_robust
@@ -35,6 +36,9 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         return _markov(run)
     findings, has_choices = histories.findings, target.choices is not None
     is_bandit = has_choices and histories.is_one_step and bool(models.taken.actions.count)
+    is_full_table = models.is_tabular and not (findings.history or histories.has_thin_cells)
+    if has_choices and not is_full_table and (short := run(stagewise)):
+        return run(importance_sampling) + short
     if findings.confounding:
         return run(one_step) if is_bandit else run(*WEIGHTED)
     if findings.history:

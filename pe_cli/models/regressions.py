@@ -1,21 +1,21 @@
 """What a row's history says of its action, its return, and its chance of being censored.
 
-Each is a small network on the columns that matter, and predicts rows of the fold that it left out.
+Each is a `Blend` on the columns that matter, and predicts the rows of the fold that it left out.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.linalg.recurrence import sums_to_go
-from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.blend import Blend, fit_blends
+from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.frequencies import strength
 from pe_cli.models.history.coding import Coding
-from pe_cli.models.history.conditionals import Category, Expectation, Learning
 from pe_cli.models.history.memory import clocks, remembered
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
@@ -25,8 +25,10 @@ from pe_cli.models.sample import Sample
 
 # Of the changing columns and of the actions' codes, this many each are remembered.
 MOST_SIGNALS = 8
-# The first steps each have a flag, since the stages of a treatment may be quite unalike.
-FLAGGED_STEPS = 6
+# Episodes this short are modelled step by step, and so many steps each have a flag.
+MOST_STAGES = 6
+# Beside their running means, so many of the last steps are remembered.
+MOST_LAGS = 2
 # A column's strength is judged at this many rows, by swapping in its values from so many others.
 PROBE_ROWS = 2000
 DONORS = 8
@@ -34,7 +36,7 @@ BLOCK_ENTRIES = 1 << 20
 
 
 class Coded(NamedTuple):
-    """Some rows, as the networks read them."""
+    """Some rows, as the models read them."""
 
     contexts: np.ndarray  # all that came before the action
     actions: np.ndarray  # as `Steps` has them
@@ -45,11 +47,17 @@ class Coded(NamedTuple):
     def pairs(self) -> np.ndarray:
         return np.hstack([self.contexts, self.codes])
 
-    def held_out(self, fits: Sequence, predict: Callable[[Any, "Coded"], np.ndarray]) -> np.ndarray:
+    def take(self, rows: np.ndarray) -> "Coded":
+        return Coded(*(each[rows] for each in self))
+
+    def held_out(
+        self, fits: Sequence[Blend], predict: Callable[[Blend, "Coded"], np.ndarray]
+    ) -> np.ndarray:
+        """A single fit predicts every fold."""
         found = np.empty(len(self.folds))
         for number, fit in enumerate(fits):
-            rows = np.flatnonzero(self.folds == number)
-            found[rows] = predict(fit, Coded(*(each[rows] for each in self)))
+            rows = np.flatnonzero(self.folds % len(fits) == number)
+            found[rows] = predict(fit, self.take(rows))
         return found
 
 
@@ -86,6 +94,8 @@ class Regressions:
         self.changing = np.flatnonzero((here != there)[:, self.columns].any(axis=0))[:MOST_SIGNALS]
         self.reward_coding, self.oldest = Coding.fit(data.rewards[:, None], 0), sample.ages.max()
         self.coded = self.code(sample, folds)
+        self.repeats = float(sample.roster.copies.mean())
+        self._last_rewards: list[Blend] = []
 
     def code(self, sample: Sample, folds: np.ndarray) -> Coded:
         steps = Steps.of(sample, self.actions)
@@ -94,8 +104,10 @@ class Regressions:
         if self.oldest:
             rewards = self.reward_coding(steps.rewards[:, None])
             signals = np.hstack([parts[0][:, self.changing], codes[:, :MOST_SIGNALS], rewards])
-            flags = steps.ages[:, None] == np.arange(min(self.oldest, FLAGGED_STEPS))
-            memory = remembered(signals, steps.ages, 1).reshape(len(signals), -1)
+            flags = steps.ages[:, None] == np.arange(min(self.oldest, MOST_STAGES))
+            memory = remembered(signals, steps.ages, min(self.oldest, MOST_LAGS)).reshape(
+                len(signals), -1
+            )
             parts += [memory, clocks(steps.ages, self.oldest), flags]
         return Coded(np.hstack(parts, dtype=np.float32), steps.actions, codes, folds)
 
@@ -109,53 +121,72 @@ class Regressions:
 
     def staying(self, rows: Coded) -> np.ndarray:
         """The chance that the step's outcome is seen."""
-        return rows.held_out(self.hazards, lambda fit, own: fit.chances(own.pairs)[:, 0])
+        return rows.held_out(self.hazards, lambda fit, own: fit(own.pairs)[:, 0])
 
-    def returns(self, rows: Coded) -> np.ndarray:
-        """The mean logged return from the row on."""
-        return rows.held_out(self.outcomes, lambda fit, own: fit(own.pairs))
+    def returns(self, rows: Coded, fits: Sequence[Blend] | None = None) -> np.ndarray:
+        """The mean logged return from the row on, or else what these `fits` were fitted to."""
+        return rows.held_out(fits or self.outcomes, lambda fit, own: fit(own.pairs))
 
-    def returns_of(self, coded: Coded, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def returns_of(
+        self,
+        coded: Coded,
+        rows: np.ndarray,
+        actions: np.ndarray,
+        fits: Sequence[Blend] | None = None,
+    ) -> np.ndarray:
         """The same, had these rows taken these discrete actions."""
         found, size = [], max(1, BLOCK_ENTRIES // (coded.contexts.shape[1] + coded.codes.shape[1]))
         table = self.action_coding(np.arange(actions.max() + 1)[:, None])
         for start in range(0, len(rows), size):
             own, taken = rows[start : start + size], actions[start : start + size, None]
             codes = table[taken[:, 0]]
-            found.append(self.returns(Coded(coded.contexts[own], taken, codes, coded.folds[own])))
+            found.append(
+                self.returns(Coded(coded.contexts[own], taken, codes, coded.folds[own]), fits)
+            )
         return np.concatenate(found)
 
     def spreads(self, rows: Coded) -> np.ndarray:
         """The mean distance of the return from that."""
-        return self._spread(rows.pairs)
+        return self.returns(rows, self._spreads)
+
+    def fit_at(self, age: int, targets: np.ndarray) -> list[Blend]:
+        """For the rows of one step."""
+        return self._of_pairs(targets, (self.sample.ages == age) & ~self.is_lost)
+
+    def last_rewards(self, age: int) -> list[Blend]:
+        """The same for the rewards of the last step that counts, which all policies share."""
+        if not self._last_rewards:
+            rewards = self.sample.data.rewards
+            self._last_rewards = self.fit_at(age, rewards) if self.oldest else self.outcomes
+        return self._last_rewards
 
     @cached_property
-    def loggers(self) -> Sequence[Category]:
-        learner = Learning(Category, self.coded.contexts, self.coded.actions[:, 0])
-        return self._fits(learner, self.sample.folds)
+    def loggers(self) -> list[Blend]:
+        """With long episodes they give no value, only overlap and sensitivity, so one will do."""
+        folds = self.sample.folds[: FOLDS if self.oldest < MOST_STAGES else 1]
+        return fit_blends(
+            self.coded.contexts, self.coded.actions[:, 0], folds, True, 0, self.repeats
+        )
 
     @cached_property
-    def hazards(self) -> Sequence[Category]:
-        return cross_fit(
-            Learning(Category, self.coded.pairs, self.is_lost),
-            self._folds(np.ones(self.sample.n, bool)),
-        ).fits
+    def hazards(self) -> list[Blend]:
+        return self._of_pairs(self.is_lost, np.ones(self.sample.n, bool), is_category=True)
 
     @cached_property
-    def outcomes(self) -> Sequence[Expectation]:
-        learner = Learning(Expectation, self.coded.pairs, self._returns)
-        return self._fits(learner, self._folds(~self.is_lost))
-
-    def _fits(self, learner: Learning, folds: list[Fold]) -> Sequence:
-        """For whole sequences these give no value, only overlap and sensitivity, so one will do."""
-        if self.oldest and not self.is_lost.any():
-            return [learner.fit(folds[0])] * len(folds)
-        return cross_fit(learner, folds).fits
+    def outcomes(self) -> list[Blend]:
+        gives_values = not self.oldest or self.is_lost.any()
+        return self._of_pairs(self._returns, ~self.is_lost, FOLDS if gives_values else 1)
 
     @cached_property
-    def _spread(self) -> Expectation:
-        distances = np.abs(self._returns - self.returns(self.coded))
-        return Expectation(self.coded.pairs, distances, self._folds(~self.is_lost)[0])
+    def _spreads(self) -> list[Blend]:
+        return self._of_pairs(np.abs(self._returns - self.returns(self.coded)), ~self.is_lost, 1)
+
+    def _of_pairs(
+        self, targets: np.ndarray, rows: np.ndarray, count: int = FOLDS, is_category: bool = False
+    ) -> list[Blend]:
+        """Fits to these rows' histories and actions, for the first `count` folds."""
+        folds, codes = self._folds(rows)[:count], self.coded.codes.shape[1]
+        return fit_blends(self.coded.pairs, targets, folds, is_category, codes, self.repeats)
 
     def _folds(self, rows: np.ndarray) -> list[Fold]:
         """Within these rows. A fold that has nothing to learn from or to check by uses them all."""
@@ -180,7 +211,7 @@ class Regressions:
         column drawn afresh, and its `strength`."""
         coded, logger, rng = self.coded, self.loggers[0], np.random.default_rng(self.sample.seed)
         rows, *donors = rng.integers(self.sample.n, size=(1 + DONORS, PROBE_ROWS))
-        probe = Coded(*(each[rows] for each in coded))
+        probe = coded.take(rows)
         columns = np.append(np.arange(self.sample.points.shape[1]), self.label_means.sources)
         sources = columns.astype(int)[self.columns][self.state_coding.sources]
         usual, strengths = _chance_of_action(logger, probe), {}
@@ -194,5 +225,5 @@ class Regressions:
         return max(strengths.items(), key=lambda pair: pair[1])
 
 
-def _chance_of_action(logger: Category, rows: Coded) -> np.ndarray:
-    return (logger.chances(rows.contexts) * (rows.actions == logger.levels)).sum(axis=1)
+def _chance_of_action(logger: Blend, rows: Coded) -> np.ndarray:
+    return (logger(rows.contexts) * (rows.actions == logger.levels)).sum(axis=1)

@@ -55,7 +55,7 @@ class Rows:
     def staying(self) -> np.ndarray:
         """The chance that the step's outcome is seen, given its history and action."""
         if self.parent:
-            return self._own(self.parent.staying)
+            return self.of_part(self.parent.staying)
         if not self.models.has_points:
             raise InputError(
                 f"{self.logs.name} has `censored` steps. Modelling who is lost needs observations, "
@@ -102,10 +102,10 @@ class Rows:
         if not (0 < count <= MOST_ACTIONS and self.can_learn):
             return None
         if self.parent:
-            return self._own(np.asarray(self.parent.propensities))
+            return self.of_part(np.asarray(self.parent.propensities))
         if self._frequencies:
             return self._frequencies.propensities
-        least = self.logs.n**-0.5 / len(self.regressions.loggers[0].levels)
+        least = self.logs.n**-0.5 / len(np.unique(self.regressions.coded.actions))
         return np.maximum(self._predicted(self.regressions.propensities), least)
 
     @cached_property
@@ -116,11 +116,16 @@ class Rows:
 
     @cached_property
     def label_cells(self) -> list[np.ndarray]:
-        """For each column of many labels that matters, a number for each row's label and fold."""
+        """For each column of many labels, a number for each episode's label and fold."""
         if not (columns := self.regressions.label_columns):
             return []
-        labels = np.vstack([data.states[: data.n].algebra()[:, columns] for data in self.batches()])
-        folds = self.regressions.sample.homes_of(self.logs.roster)[self.sampled.episodes]
+        labels = np.vstack(
+            [
+                data.states.algebra()[np.flatnonzero(data.firsts)][:, columns]
+                for data in self.batches()
+            ]
+        )
+        folds = self.regressions.sample.homes_of(self.logs.roster)
         return [np.unique(each, return_inverse=True)[1] * FOLDS + folds for each in labels.T]
 
     @cached_property
@@ -148,7 +153,7 @@ class Rows:
         if models.is_reweighted or not models.is_tabular or models.sample.n < self.logs.n:
             return None
         if (histories := models.histories) and (
-            histories.findings.history or (histories.is_one_step and histories.has_thin_cells)
+            histories.findings.history or histories.has_thin_cells
         ):
             return None
         return Frequencies(models.sample, models.taken.choices.argmax(axis=1), models.asked)
@@ -192,6 +197,7 @@ class Rows:
     def _predicted(self, predict: Callable[["Coded"], np.ndarray]) -> np.ndarray:
         return np.concatenate([predict(each) for _, each in self.coded()])
 
-    def _own(self, by_row: np.ndarray) -> np.ndarray:
+    def of_part(self, by_row: np.ndarray) -> np.ndarray:
+        """From an array for the parent's rows."""
         assert self.parent
         return by_row if self.part is None else by_row[self.part[self.parent.sampled.episodes]]

@@ -17,6 +17,7 @@ from pe_cli.models.selection import Candidate, by_error, by_td_errors
 
 if TYPE_CHECKING:
     from pe_cli.data.policy import Actor
+    from pe_cli.models.stages import RowValues
     from pe_cli.models.tabular import CountedMdp
 
 LEAST_ROWS = 100
@@ -39,6 +40,7 @@ class Target:
     ratios: np.ndarray | None = None  # its probability of each row's action, over the logged one
     policy: Policy | None = None  # to act in a simulator
     fitted: Fitted | None = None  # a solver's model of its values, on all rows
+    whole: "Target | None" = None  # the same policy, if these logs are a segment of its own
     _fits: list[Candidate] = field(default_factory=list, init=False)
 
     @classmethod
@@ -53,9 +55,10 @@ class Target:
         if self.is_logging_policy:
             return Target(models)
         data, rng = models.sample.data, np.random.default_rng([models.seed, 0, 0])
-        if self.policy and data.choices is None:
-            return Target(models, self.policy.in_chunk(data, rng), policy=self.policy)
-        return Target(models, data.choices, data.ratios, self.policy)
+        choices, whole = data.choices, None if models.rows.part is None else self
+        if self.policy and choices is None:
+            choices = self.policy.in_chunk(data, rng)
+        return Target(models, choices, data.ratios, self.policy, whole=whole)
 
     @property
     def is_logging_policy(self) -> bool:
@@ -172,6 +175,8 @@ class Target:
         models = self.models
         if self.choices is None or not (actions := models.taken.actions).count:
             return None
+        if self.whole and self.whole.chances is not None:
+            return models.rows.of_part(self.whole.chances)
         if not (self.policy or models.sample.data.choices is not None or self._has_every_row):
             return None
         return np.concatenate(
@@ -182,6 +187,14 @@ class Target:
                 for k, data in enumerate(models.rows.batches())
             ]
         )
+
+    @cached_property
+    def row_values(self) -> "RowValues":
+        from pe_cli.models.stages import RowValues, row_values
+
+        if self.whole:
+            return RowValues(*map(self.models.rows.of_part, self.whole.row_values))
+        return row_values(self)
 
     @cached_property
     def row_ratios(self) -> np.ndarray | None:

@@ -13,7 +13,8 @@ from pe_cli.estimators.estimate import Estimate, Influence, Method
 from pe_cli.estimators.methods import one_step
 from pe_cli.estimators.methods.importance import importance_sampling
 from pe_cli.estimators.methods.returns import logged_returns
-from pe_cli.estimators.thin_labels import without_label_bias
+from pe_cli.estimators.thin_labels import less_pairs
+from pe_cli.models import stages
 from pe_cli.models.labels import LabelMeans
 from pe_cli.models.population import copies_for
 from reference import decisions
@@ -200,7 +201,7 @@ def test_the_one_step_estimate_with_fitted_controls(seed):
 def test_draws_stand_in_for_a_policy_with_many_actions():
     choices = np.tile(np.random.default_rng(0).dirichlet(np.ones(50)), (4000, 1))
 
-    rows, chosen, chances = one_step._support(choices, np.random.default_rng(1))
+    rows, chosen, chances = stages.support(choices, np.random.default_rng(1))
 
     assert np.bincount(rows, chances) == pytest.approx(1)
     assert np.bincount(chosen, chances) / 4000 == pytest.approx(choices[0], abs=0.002)
@@ -230,11 +231,12 @@ def test_the_bias_that_thin_labels_leave():
     plain = Estimate(Method.ONE_STEP, 0.0, Influence.of(np.arange(200), np.zeros(200)))
     bias = decisions.pair_bias(cells, weights, errors)
 
-    found = without_label_bias(plain, cells, weights, errors, Roster.of(200))
+    factors = weights[None] - 1, weights[None] * errors
+    found = less_pairs(plain, cells, *factors, Roster.of(200))
 
     assert found.value == pytest.approx(-bias, rel=0.1)
     assert abs(found.value) < bias
-    alone = without_label_bias(plain, np.arange(200), weights, errors, Roster.of(200))
+    alone = less_pairs(plain, np.arange(200), *factors, Roster.of(200))
     assert alone is plain
 
 

@@ -88,9 +88,11 @@ class Weights:
         terms: np.ndarray,
         start_values: np.ndarray | None = None,
         next_values: np.ndarray | None = None,
+        untried: np.ndarray | None = None,
     ) -> Estimate:
         """The weighted, discounted sum of `terms`, plus the mean of any `start_values`.
-        `next_values` is the part of each term that stands for the rest of its episode."""
+        `next_values` is the part of each term that stands for the rest of its episode. `untried`
+        has each row's chance of a step that the logs never show, for rows beyond the sample."""
         target, ledger, ages = self.target, self.ledger, self.ages
         means = np.bincount(ages, self.weights * terms)
         effects = ledger.by_episode(self.discounts[ages] * self.weights * (terms - means[ages]))
@@ -99,15 +101,15 @@ class Weights:
         effects -= self.ended * self.products[self.lasts] * later[ages[self.lasts] + 1]
         value = float(self.discounts @ means)
         if start_values is not None:
-            value += start_values.mean()
-            effects[ledger.starts[ledger.firsts]] += (start_values - start_values.mean()) / len(
-                start_values
-            )
+            is_started = ledger.starts[ledger.firsts]
+            shares = ledger.roster[is_started].shares
+            value += (start := shares @ start_values)
+            effects[is_started] += shares * (start_values - start)
         estimate = Estimate(
             method,
             float(value),
             Influence.of(ledger.roster.units, effects),
-            unsupported=self._unsupported(),
+            unsupported=self._unsupported(untried),
             is_check=self.effective_episodes < calibration.ENOUGH_EFFECTIVE_EPISODES,
             checks=self.checks,
         )
@@ -134,7 +136,7 @@ class Weights:
         share = question.gamma * float(weights.sum())
         return Allowance.unknown(Reason.TAIL, share, assumed, rest.limits(models.logs.survey))
 
-    def _unsupported(self) -> float:
+    def _unsupported(self, untried: np.ndarray | None) -> float:
         """A lack of overlap shows as ρ averaging surely less than 1. Estimated propensities can
         hide it, so for them the weighted chance of a step that the logs never show counts too."""
         counted = self.ledger.counted
@@ -148,5 +150,6 @@ class Weights:
         if self.target.has_true_ratios:
             return float(shortfall)
         before = self.ledger.before(self.ratios, 1) * counted
-        leaving = before * self.target.novelty[: len(before)] / count[self.ages]
+        untried = self.target.novelty[: len(before)] if untried is None else untried
+        leaving = before * untried / count[self.ages]
         return float(np.clip(self.discounts[self.ages] @ leaving, shortfall, 1))

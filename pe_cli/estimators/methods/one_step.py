@@ -26,9 +26,6 @@ from pe_cli.estimators.estimate import Checks, Declined, Estimate, Influence, Me
 from pe_cli.estimators.thin_labels import without_label_bias
 from pe_cli.models.target import Target
 
-# A policy that spreads over more actions than this is valued at so many draws a row.
-MOST_DRAWS = 8
-
 
 class Terms(NamedTuple):
     """For each row."""
@@ -44,7 +41,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     if not (target.policy and rows.can_learn) or rows.propensities is None:
         return None
     ledger, roster = rows.ledger, models.logs.roster
-    direct, predicted, target.chances, untried = _predictions(target)
+    direct, predicted, target.chances, untried = target.row_values
     shares = roster.shares
     weights = np.asarray(target.row_ratios) * (rows.followed if rows.is_censored else 1)
 
@@ -65,10 +62,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     influence = Influence.of(roster.units, effects)
     estimate = Estimate(Method.ONE_STEP, value, influence, unsupported=share, checks=checks)
     if not target.has_true_ratios:
-        errors = ledger.rewards - predicted
-        errors -= np.average(errors, weights=shares * weights)
-        for cells in rows.label_cells:
-            estimate = without_label_bias(estimate, cells, weights, errors, roster)
+        estimate = without_label_bias(estimate, target, ledger.rewards - predicted)
     rare = skew(estimate)
     if not np.ptp(ledger.rewards[shares * weights > 0]):
         rare = rare_event(value, effective, models.limits)
@@ -98,27 +92,3 @@ def regressed(terms: Terms, shares: np.ndarray) -> tuple[float, np.ndarray]:
     leverages = np.minimum((centred @ inverse * centred).sum(axis=1), 1 - 1e-6)
     effects = (outcomes - centred @ slopes) / (1 - leverages)
     return float(center + shares @ (scores - controls @ slopes)), effects
-
-
-def _predictions(target: Target) -> list[np.ndarray]:
-    """For each row, the predicted rewards of the policy and of the logged action, and the policy's
-    probabilities of that action and of one that the logs never take."""
-    models, regressions, parts = target.models, target.models.rows.regressions, []
-    actions = models.taken.actions
-    is_untried = ~np.isin(np.arange(actions.count + 1), models.rows.tried)
-    for number, (data, coded) in enumerate(models.rows.coded()):
-        choices = target.choices_in(data, number)
-        rows, chosen, chances = _support(choices, np.random.default_rng([models.seed, 11, number]))
-        direct = np.bincount(rows, chances * regressions.returns_of(coded, rows, chosen), data.n)
-        taken = choices[np.arange(data.n), coded.actions[:, 0]]
-        parts.append((direct, regressions.returns(coded), taken, choices @ is_untried))
-    return list(map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _support(choices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """The rows, actions and probabilities of what it may do, or of evenly spaced draws."""
-    if np.count_nonzero(choices) > MOST_DRAWS * len(choices):
-        marks = np.floor(MOST_DRAWS * choices.cumsum(axis=1) + rng.random((len(choices), 1)))
-        choices = np.diff(marks, axis=1, prepend=0) / MOST_DRAWS
-    rows, chosen = np.nonzero(choices)
-    return rows, chosen, choices[rows, chosen]
