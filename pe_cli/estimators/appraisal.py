@@ -82,15 +82,14 @@ class Appraiser:
         target_on: Callable[[Nuisances], Target] | None = None,
     ) -> Appraisal:
         """`target_on` gives the same policy for a metric's or a segment's models."""
-        target_on, logged = target_on or target.on, self.assessor.logged
+        target_on = target_on or target.on
 
         def effect_on(assessor: Assessor) -> Effect:
             own = target_on(assessor.models)
-            answer = assessor.logged if own.is_logging_policy else assessor.assess(own)
-            return self._effect(own, answer, assessor.logged)
+            return self._effect(own, assessor.assess(own), assessor.logged)
 
-        is_known = target.is_logging_policy and not model
-        answer = logged if is_known else self.assessor.assess(target, model)
+        answer = self.assessor.assess(target, model)
+        logged = answer if target.is_logging_policy else self.assessor.logged
         metrics = {name: effect_on(each) for name, each in self._metrics.items()}
         segments = {
             column: {

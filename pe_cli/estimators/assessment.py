@@ -33,12 +33,11 @@ class Assessor:
     def assess(self, target: Target, model: SavedModel | None = None) -> Answer:
         models, findings = self.models, None
         if target.is_logging_policy:
-            baseline = self._as_sampled(logged_returns(models))
-            completed = completed_returns(target, baseline)
-            results: Sequence[Estimate | Declined] = [
-                baseline,
-                *map(self._as_sampled, filter(None, [completed])),
-            ]
+            # A fitted model matters to it only where no other can be built.
+            is_own = target.fitted and not (target.has_kernels or models.is_tabular)
+            own = self._of_logging_policy(target) if is_own else self._logged_estimates
+            results: Sequence[Estimate | Declined] = own
+            baseline = own[0]
         else:
             from pe_cli.estimators.routes import estimates_of
 
@@ -50,6 +49,15 @@ class Assessor:
             ]
         limits = Interval(*models.limits)
         return combine(results, baseline, limits, target.is_logging_policy, model, findings)
+
+    @cached_property
+    def _logged_estimates(self) -> list[Estimate]:
+        return self._of_logging_policy(Target(self.models))
+
+    def _of_logging_policy(self, target: Target) -> list[Estimate]:
+        returns = self._as_sampled(logged_returns(self.models))
+        completed = completed_returns(target, returns)
+        return [returns, *([self._as_sampled(completed)] if completed else [])]
 
     def _as_sampled(self, estimate: Estimate) -> Estimate:
         """With what weights, clusters and censoring add to any method's uncertainty."""

@@ -36,7 +36,8 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
         return _markov(run)
     findings, has_choices = histories.findings, target.choices is not None
     is_bandit = has_choices and histories.is_one_step and bool(models.taken.actions.count)
-    is_full_table = models.is_tabular and not (findings.history or histories.has_thin_cells)
+    is_state = not (findings.history or findings.confounding)
+    is_full_table = has_choices and is_state and models.is_tabular and not histories.has_thin_cells
     if has_choices and not is_full_table and (short := run(stagewise)):
         return run(importance_sampling) + short
     if findings.confounding:

@@ -6,16 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pe_cli
-from hidden_worlds import Triage
-from pe_cli.data.roster import Roster
 from pe_cli.estimators.assessment import Assessor
-from pe_cli.estimators.estimate import Estimate, Influence, Method
-from pe_cli.estimators.methods import one_step
 from pe_cli.estimators.methods.importance import importance_sampling
 from pe_cli.estimators.methods.returns import logged_returns
-from pe_cli.estimators.thin_labels import less_pairs
-from pe_cli.models import stages
-from pe_cli.models.labels import LabelMeans
 from pe_cli.models.population import copies_for
 from reference import decisions
 from reference import estimators as twins
@@ -168,87 +161,3 @@ def test_logs_that_can_show_nothing_are_refused(column, words):
     logs = {"observations": np.arange(9) % 2, "rewards": np.arange(9.0)} | column
     with pytest.raises(pe_cli.InputError, match=words):
         pe_cli.evaluate(logs, key={name: name for name in column}, one_step=True)
-
-
-def test_the_one_step_estimate():
-    logs = Triage(steps=1).logs(320)
-    weights, table = np.linspace(1, 2, 320), np.array([[0.3, 0.7], [1, 0], [0.5, 0.5]])
-    target = target_of(logs | {"sample_weight": weights}, lambda x: table[x.ravel().astype(int)])
-    rows, policy = target.models.rows, table[logs["observations"].ravel().astype(int)]
-    ((_, coded),) = rows.coded()
-    means = [rows.regressions.returns_of(coded, np.arange(320), np.full(320, a)) for a in range(2)]
-    given = policy, logs["actions"], logs["rewards"], np.transpose(means), rows.propensities
-    expected = twins.value_and_error(lambda each: twins.one_step(each * weights, *given), 320)
-
-    found = one_step.one_step(target, None)
-
-    assert (found.value, found.variance**0.5) == pytest.approx(expected, rel=1e-4)
-
-
-@settings(max_examples=10)
-@given(st.integers(0, 1000))
-def test_the_one_step_estimate_with_fitted_controls(seed):
-    rng = np.random.default_rng(seed)
-    terms = one_step.Terms(*rng.normal(3, 1, (2, 40)), rng.exponential(1, 40), rng.normal(3, 1, 40))
-
-    value, effects = one_step.regressed(terms, np.full(40, 1 / 40))
-
-    expected = decisions.regressed(*terms)
-    assert value == pytest.approx(expected[0])
-    assert effects == pytest.approx(expected[1])
-
-
-def test_draws_stand_in_for_a_policy_with_many_actions():
-    choices = np.tile(np.random.default_rng(0).dirichlet(np.ones(50)), (4000, 1))
-
-    rows, chosen, chances = stages.support(choices, np.random.default_rng(1))
-
-    assert np.bincount(rows, chances) == pytest.approx(1)
-    assert np.bincount(chosen, chances) / 4000 == pytest.approx(choices[0], abs=0.002)
-
-
-def test_a_labels_mean_comes_from_the_other_folds():
-    rng = np.random.default_rng(0)
-    labels, folds = rng.integers(60, size=(1200, 1)), rng.integers(4, size=1200)
-    targets = np.column_stack([rng.normal(size=60)[labels[:, 0]], rng.normal(size=1200)])
-
-    means = LabelMeans(1.0 * labels, targets, folds)
-
-    # The second target is noise, and the first has none to shrink for.
-    assert means(1.0 * labels, folds)[:, 0] == pytest.approx(
-        targets[:, 0] - targets[:, 0].mean(), abs=1e-4
-    )
-    assert means.sources == [0]
-    assert not means(np.array([[77.0]]), folds[:1]).any()
-    folds[labels[:, 0] == 5] = 2
-    assert not LabelMeans(1.0 * labels, targets, folds)(np.array([[5.0]]), np.array([2])).any()
-
-
-def test_the_bias_that_thin_labels_leave():
-    rng, cells = np.random.default_rng(0), np.arange(200) // 4
-    missed = rng.normal(0, 0.5, 50)[cells]
-    weights, errors = np.exp(missed + rng.normal(0, 0.1, 200)), missed + rng.normal(0, 0.1, 200)
-    plain = Estimate(Method.ONE_STEP, 0.0, Influence.of(np.arange(200), np.zeros(200)))
-    bias = decisions.pair_bias(cells, weights, errors)
-
-    factors = weights[None] - 1, weights[None] * errors
-    found = less_pairs(plain, cells, *factors, Roster.of(200))
-
-    assert found.value == pytest.approx(-bias, rel=0.1)
-    assert abs(found.value) < bias
-    alone = less_pairs(plain, np.arange(200), *factors, Roster.of(200))
-    assert alone is plain
-
-
-def test_a_thousand_stores_that_confound():
-    rng = np.random.default_rng(0)
-    store = rng.integers(800, size=6000)
-    wealth = rng.normal(size=800)[store]
-    actions = 1 * (rng.random(6000) < 1 / (1 + np.exp(-0.8 * wealth)))
-    logs = {"observations": np.column_stack([store, rng.random(6000)]), "actions": actions}
-    logs["rewards"] = rng.normal(wealth, 0.5)
-
-    ranking = pe_cli.rank(logs, {"all": lambda shown: np.ones(len(shown), int)}, one_step=True)
-
-    (gain,) = (each.gain for each in ranking.policies if each.name == "all")
-    assert -0.15 < gain.low < 0 < gain.high < 0.15

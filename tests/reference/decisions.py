@@ -56,3 +56,18 @@ def largest_return(returns, freedoms, quantiles, strength):
         return value
 
     return after(returns, len(freedoms))
+
+
+def sparse_line(terms, values, rounds, first_penalty, limits):
+    """MacKay's updates, with a full solve at each. The first term is a constant."""
+    penalties, slopes = (
+        np.full(terms.shape[1], first_penalty),
+        np.eye(terms.shape[1])[0] * values.mean(),
+    )
+    for done in range(rounds):
+        penalties[0], noise = limits[0], np.mean((values - terms @ slopes) ** 2)
+        inverse = np.linalg.inv(terms.T @ terms + np.diag(penalties))
+        slopes = inverse @ terms.T @ values
+        if done:
+            penalties = np.clip(noise * (1 - penalties * inverse.diagonal()) / slopes**2, *limits)
+    return terms @ slopes

@@ -33,7 +33,10 @@ def stagewise(target: Target, baseline: Estimate) -> Estimate | None:
         return None
     ledger = rows.ledger
     weights = Weights(target, ledger, target.row_ratios)
-    shares, has_rival = ledger.roster.shares, not (models.histories and models.histories.findings.confounding)
+    shares, has_rival = (
+        ledger.roster.shares,
+        not (models.histories and models.histories.findings.confounding),
+    )
     least = has_rival * GOOD_OVERLAP / (shares @ shares)
     if weights.effective_episodes < max(least, calibration.ENOUGH_EFFECTIVE_EPISODES):
         return None
