@@ -11,7 +11,7 @@ from pe_cli.main import BLAS_THREAD_VARIABLES
 
 SPEED = ("steps", "ilstd", "assembly", "commands", "large", "reading", "growth", "release")
 SOLVERS = ("tuning", "one_pass")
-ACCURACY = ("values", "targets", "improve", "coverage", "decisions")
+ACCURACY = ("values", "targets", "traps", "improve", "coverage", "decisions")
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 

@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import SAMPLES, generate
+from support import ROOT, SAMPLES, generate
+
+# The benchmarks are not installed with the package. Their folder goes last, so that an installed
+# pe_cli is still the one under test.
+sys.path.append(str(ROOT))
 
 settings.register_profile(
     "seeded",

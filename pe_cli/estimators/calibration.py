@@ -30,8 +30,8 @@ FAILED_REPLAY = 0.75
 # It is exempt if it misses less than this share of a step's variance. Noiseless pendulums leave
 # 2e-4, and Hopper, whose simulators are a few per cent off, 5e-3.
 EXACT_STEPS = 2e-3
-# A linear fit's allowance, as a share of its gain. With no simulator on the tuning tasks of
-# `targets`, coverage is 67% with 0, 77% with 0.5, and 82% with 1, for 1.4 times the width.
+# A linear fit's allowance, as a share of its gain. Left alone with the tuning tasks of `targets`,
+# LSTD covers 67% with 0, 77% with 0.5, and 82% with 1, for 1.4 times the width.
 LSTD_SHRINKAGE = 0.5
 
 # Weighted estimates need this many effective episodes to be a check, and this many to give the
@@ -61,8 +61,10 @@ DRIFT_SCORE = 4.0
 USUAL_ENDING = 0.25
 # The past is looked into only for a tail that is at least this share of the value.
 TAIL_OF_NOTE = 0.05
+# And only if the fit of the present may be off by this share of the interval's width. A convention.
+SLIGHT_BIAS = 0.2
 
-# Simulators of histories.
+# Simulators.
 
 # A table borrows from neighbouring states where a policy has this chance of leaving its cells.
 THIN_TABLE = 0.02

@@ -26,7 +26,8 @@ class Layer:
         self.spreads = [np.zeros((size, size), np.float32) for size in weights.shape]
         self.axes = [np.eye(size, dtype=np.float32) for size in weights.shape]
 
-    def descend(self, gradient: np.ndarray, update: int, rate: float) -> None:
+    def descend(self, gradient: np.ndarray, update: int, rate: float, window: float = 20) -> None:
+        """`average` is over about the last `window` updates."""
         self.momentum += 0.1 * (gradient - self.momentum)
         if update % 2 == 0:
             for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
@@ -42,7 +43,7 @@ class Layer:
         moves = left.T @ self.momentum @ right / (np.sqrt(self.squares) + 1e-9)
         self.weights *= 1 - rate * WEIGHT_DECAY
         self.weights -= left @ (rate * moves.clip(-1, 1)) @ right.T
-        self.average += 0.05 * (self.weights - self.average)
+        self.average += (self.weights - self.average) / window
 
 
 def growth(rows: int) -> float:

@@ -19,8 +19,10 @@ from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.conditionals import Category, Quantity, fit_column
 from pe_cli.models.history.embedding import with_embedding
 from pe_cli.models.history.heads import COMPONENTS, Logistics, Mean, Softmax
+from pe_cli.models.history.levels import Levels
 from pe_cli.models.history.occupancy import Occupancy
 from pe_cli.models.history.steps import Steps
+from pe_cli.models.history.successors import Successors, Tilt
 from pe_cli.models.sample import Sample
 from pe_cli.models.simulator.manifold import Manifold
 from reference import estimators as twins
@@ -47,7 +49,15 @@ EDGES = np.array([[-0.5, 0.5], [0.3, 0.31], [-1e4, -1], [2, 1e4], [1, 2]])
 
 @pytest.mark.parametrize(
     ("head", "targets"),
-    [(Mean(), np.arange(5.0)), (Softmax(np.ones(3)), np.arange(5) % 3), (Logistics(), EDGES)],
+    [
+        (Mean(), np.arange(5.0)),
+        (Softmax(np.ones(3)), np.arange(5) % 3),
+        (Logistics(), EDGES),
+        (
+            Tilt(EDGES.clip(-3, 3), np.arange(5), np.arange(5)[::-1]),
+            np.arange(20).reshape(5, 4) % 5,
+        ),
+    ],
 )
 def test_gradients_match_finite_differences(head, targets):
     rng = np.random.default_rng(0)
@@ -122,6 +132,61 @@ def test_only_ids_with_no_order_are_embedded(is_shuffled):
     assert bool(coding.embedding.size) == is_shuffled
     if is_shuffled:
         assert abs(np.corrcoef(coding.of_column(0, here[:, 0])[:, 1], places)[0, 1]) > 0.95
+
+
+def test_successors_are_counted_ones_tilted_by_the_history():
+    """A step goes up or down one place, as a second input says."""
+    rng = np.random.default_rng(0)
+    names, places, pushes = rng.permutation(30), rng.integers(1, 29, 3000), rng.random(3000) < 0.5
+    here, there = (1.0 * names[each, None] for each in (places, places + 2 * pushes - 1))
+    idle = np.zeros(3000)
+    steps = Steps(here, there, here[:, :0], rng.random(3000), idle > 0, idle, False)
+    coding = with_embedding(Coding.fit(here), 0, steps)
+    inputs = np.hstack([coding(here), pushes[:, None] - 0.5], dtype=np.float32)
+
+    fit = Successors(coding, None, inputs, there[:, 0], deal_folds(np.arange(3000), 0)[0])
+
+    drawn = fit.draw(inputs, rng.random((3000, 2)))
+    assert (np.abs(np.argsort(names)[drawn.astype(int)] - places) == 1).all()
+    assert (drawn == there[:, 0]).mean() > 0.9
+
+
+def test_simulated_labels_flags_and_amounts_are_possible_ones():
+    rng = np.random.default_rng(0)
+
+    def states():
+        amounts = rng.uniform(1, 2, 500) * rng.integers(2, size=500)
+        labels, flags = rng.choice([0, 0.5, 10], 500), np.eye(3)[rng.integers(3, size=500)]
+        return np.column_stack([labels, flags, amounts, rng.integers(2, size=500)])
+
+    moved = states() + rng.normal(0, 0.4, (500, 6))
+
+    found = Levels(states(), states(), np.arange(6)).nearest(moved.copy())
+
+    assert set(found[:, 0]) == {0, 0.5, 10}
+    assert (np.sort(found[:, 1:4]) == [0, 0, 1]).all()
+    assert not ((found[:, 4] > 0) & (found[:, 4] < 1)).any()
+    assert (found[:, 5] == moved[:, 5]).all()
+
+
+def test_a_segment_and_a_metric_reuse_the_dynamics(habit):
+    models, world = habit.models, habit.models.histories.world()
+    doubled = models._child(episodes_of(doubling(Habit(steps=6, gamma=0.9).logs(100)), True))
+    doubled.parent = models
+
+    half = models.within(np.arange(100) % 2 == 0, True).histories.world()
+    other = world.for_logs(doubled.histories.sample, True)
+
+    assert half.members is world.members
+    ((batch, _),) = half.surprises()
+    assert (batch.folds == world.sample.homes.reshape(100, 6)[::2].ravel()).all()
+    own, twice = (history.corrected(each, habit.policy) for each in (world, other))
+    assert twice.value == pytest.approx(2 * own.value, abs=twice.margin())
+    assert other.members[0].member is world.members[0]
+
+
+def doubling(logs):
+    return logs | {"rewards": 2 * logs["rewards"]}
 
 
 def test_screening_follows_the_reward_back_and_adds_what_a_policy_reads():

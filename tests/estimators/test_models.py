@@ -12,12 +12,17 @@ from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.estimate import Method, Reason
 from pe_cli.generators import generate
 from pe_cli.linalg.recurrence import sums_to_go
-from pe_cli.models import layers
+from pe_cli.models import layers, nuisances
 from pe_cli.models.crossfit import cross_fit, deal_folds
+from pe_cli.models.kernels import fit_kernel
+from pe_cli.models.lstd import Basis, Equations
+from pe_cli.models.rescoring import rescored
 from pe_cli.models.ridge import RidgeRegression
+from pe_cli.models.selection import candidates
 from pe_cli.models.simulator.ending import Ending
 from pe_cli.models.simulator.manifold import Manifold
 from pe_cli.models.simulator.simulators import Simulators
+from pe_cli.system import progress
 from support import run, write
 from worlds import Regulator, holds, save, target_of
 
@@ -193,6 +198,39 @@ def test_action_values_with_continuous_actions():
     spread = np.sqrt((0.8 * states + 0.5 * actions) ** 2 + world.noise**2)
     truth = logs["rewards"] + 0.9 * world.values(spread, 0.6, 0)
     assert np.abs(result.action_values(logs) - truth).mean() < 0.15 * np.abs(truth).mean()
+
+
+def test_a_fit_to_a_sample_is_carried_over_to_all_rows(monkeypatch):
+    """The twin takes the Newton step with every row's features."""
+    monkeypatch.setattr(nuisances, "ON_POLICY_ROWS", 600)
+    logs = Regulator().logs(240, 10)
+    models = target_of(logs).models
+    basis = Basis(models.sample, fit_kernel(models.sample, 20, 2.0))
+    (fit,) = candidates(Equations(basis, models.question, lam=0.5), [1e-4])
+    phi, onward = (
+        basis.feature_map(logs[name]).algebra() for name in ("observations", "next_observations")
+    )
+    theta, traces, query = fit.path[-1], phi.copy(), phi.mean(axis=0)
+    for row in np.flatnonzero(np.arange(2400) % 10):
+        traces[row] += 0.5 * logs["gamma"] * traces[row - 1]
+    errors = logs["rewards"] + (logs["gamma"] * onward - phi) @ theta
+    adjoint = np.linalg.solve(fit.equations.moments.means(None, 1e-4)[0].T, query)
+    effects = (traces @ adjoint * errors).reshape(240, 10).sum(axis=1) / 2400
+
+    found = rescored(fit, query)
+
+    assert found.effects == pytest.approx(effects, abs=1e-5)
+    assert found.shift == pytest.approx(effects.sum() - 1e-4 * adjoint[1:] @ theta[1:], abs=1e-4)
+
+
+def test_long_work_on_models_is_shown(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    logs = Regulator().logs(20, 10)
+
+    pe_cli.evaluate(logs, check=False)
+    assert "models" not in capsys.readouterr().err
+    pe_cli.evaluate(logs, check=False, progress=True)
+    assert "models: step" in capsys.readouterr().err
 
 
 def test_chance_alone_makes_no_step_limit():

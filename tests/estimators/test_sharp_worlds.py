@@ -5,6 +5,8 @@ import pytest
 from scipy.stats import norm
 
 import pe_cli
+from benchmarks.tasks.walls import Wall
+from benchmarks.yardstick import rollouts
 from pe_cli.models.simulator.network import Network
 from worlds import holds
 
@@ -46,6 +48,23 @@ def test_a_policy_that_stays_in_a_small_goal_gets_its_value_on_any_number_of_thr
     assert one == two
     assert holds(one, truth)
     assert one.estimate == pytest.approx(truth, rel=0.1)
+
+
+def test_a_policy_is_not_trusted_through_a_thin_wall():
+    rng = np.random.default_rng(0)
+    world = Wall(rng, pays_for_nearness=True)
+    world.steps, world.gamma = 25, 0.85
+    logs, policies = rollouts.record(world, 4000, rng), world.targets()
+    starts = np.tile(logs["observations"][rollouts.first_rows(logs)], (5, 1))
+    del policies["shy"]
+
+    ranking = pe_cli.rank(logs, policies, gamma=0.85, check=False)
+
+    for name, policy in policies.items():
+        truth = rollouts.returns(world, rollouts.actor(policy), starts, rng).mean()
+        assert holds(ranking[name].value, truth)
+    safe, blocked = (ranking[name].value for name in ("round", "straight"))
+    assert safe.high - safe.low < (blocked.high - blocked.low) / 2
 
 
 def one_step_logs(contexts, actions, rewards):

@@ -33,6 +33,7 @@ from pe_cli.estimators.methods.lstd import start_value
 from pe_cli.estimators.methods.returns import OpenTail, mean_return, needs_a_model
 from pe_cli.features.inputs import Inputs
 from pe_cli.models.nuisances import Nuisances
+from pe_cli.models.rescoring import rescored
 from pe_cli.models.sample import Sample
 from pe_cli.models.selection import Candidate, best_ridges
 from pe_cli.models.target import Target
@@ -40,6 +41,8 @@ from pe_cli.models.target import Target
 MOST_FITS = 4
 # One episode must be this long to be cut into blocks.
 LEAST_ROWS = 150
+# The last rows of an episode are those after this share of it.
+LATE = 0.75
 
 
 def completed_returns(target: Target, returns: Estimate) -> Estimate | None:
@@ -49,7 +52,9 @@ def completed_returns(target: Target, returns: Estimate) -> Estimate | None:
         return None
     noise = tuple(each for each in returns.allowances if each.reason is not Reason.TAIL)
     by_age = replace(returns, allowances=noise)
-    if not is_single and (by_histories := _by_histories(models, tail)):
+    # Another policy's value needs the test for history anyway, and a table's is cheap.
+    is_tested = models.is_off_policy or models.is_tabular
+    if not is_single and is_tested and (by_histories := _by_histories(models, tail)):
         return _watching_drift(spanning(by_histories, [by_age]), models, tail)
     if isinstance(estimate := counted(target, returns) or fitted_model(target, returns), Estimate):
         return estimate if is_single else spanning(estimate, [by_age])
@@ -60,7 +65,24 @@ def completed_returns(target: Target, returns: Estimate) -> Estimate | None:
     if is_single:
         return pooled([start_value(each)[0] for each in fits])
     estimate = spanning(pooled([completed_by(each, models, tail) for each in fits]), [by_age])
+    is_doubtful = _late_bias(fits[0], tail) > calibration.SLIGHT_BIAS * estimate.interval().width
+    if is_doubtful and not is_tested and (by_histories := _by_histories(models, tail)):
+        estimate = spanning(by_histories, [by_age])
     return _watching_drift(estimate, models, tail)
+
+
+def _late_bias(fit: Candidate, tail: OpenTail) -> float:
+    """How far the value would be off if the mean TD error of the last rows went on for good.
+
+    Only the mean value at the timeouts counts. Whatever is hidden, a fit of the present has that
+    right if its TD errors average 0 there, and then the past is not worth a test.
+    """
+    sample, errors = fit.basis.sample, fit.td_errors
+    lasts = sample.last_rows
+    is_late = ~sample.data.terminals[lasts] & (sample.ages >= LATE * sample.ages[lasts])
+    late = errors[is_late & ~np.isnan(errors)]
+    steps = min(float(tail.question.span()), sample.n / max(sample.data.terminals.sum(), 1))
+    return abs(late.mean()) * steps * tail.share if len(late) else 0.0
 
 
 def _by_histories(models: Nuisances, tail: OpenTail) -> Estimate | None:
@@ -90,9 +112,14 @@ def completed_by(fit: Candidate, models: Nuisances, tail: OpenTail) -> Estimate:
     tails = np.full(len(returns.totals), weights @ values)
     tails[returns.cut] = values
     estimate = mean_return(models, tails)
-    effects = returns.open_weights.mean() * fit.influence(weights @ features, left)[1]
-    of_model = Influence.of(sample.unit_labels, sample.by_unit(effects))
-    return replace(estimate, influence=estimate.influence + of_model)
+    if found := rescored(fit, weights @ features):
+        shift, units, effects = found[:3]
+    else:
+        effects = sample.by_unit(fit.influence(weights @ features, left)[1])
+        shift, units = 0.0, sample.unit_labels
+    share = float(returns.roster.shares @ returns.open_weights)
+    influence = estimate.influence + Influence.of(units, share * effects)
+    return replace(estimate, value=estimate.value + share * shift, influence=influence)
 
 
 def _allowing_drift(estimate: Estimate, models: Nuisances, tail: OpenTail) -> Estimate:

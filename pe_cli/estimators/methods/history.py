@@ -1,4 +1,4 @@
-"""The policy's mean return in simulators of histories, corrected by their errors on the logs.
+"""The policy's mean return in learned simulators, corrected by their errors on the logs.
 
     V = mean_j G_j + s C,    C = Σ_t w_t δ_t,    influence_i = Σ_{t in i} w_t δ_t + start_i
     δ_t = r_t + γ V̂(h_{t+1}) − Ê[r + γ V̂(h') | h_t, a_t],    w_t = φ_tᵀ (Σ φφᵀ + λ I)⁻¹ φ̄
@@ -12,7 +12,7 @@ and the interval, large. s = C² / (C² + Var C) drops a correction that is mere
 sure one whole. The variance also counts what the ridge leaves unbalanced, and the folds' spread.
 
 It assumes that the logging policy saw only what is logged, and that lags and running means sum up
-the history. EXTRAPOLATION allows for the bias that φ cannot see.
+the history. EXTRAPOLATION allows for the bias that φ cannot see, and MISSES for a thin wall.
 """
 
 from dataclasses import replace
@@ -36,6 +36,7 @@ from pe_cli.models.history.misses import Misses
 from pe_cli.models.history.occupancy import Leaving, Occupancy
 from pe_cli.models.history.rollouts import Totals, Visit
 from pe_cli.models.history.world import World
+from pe_cli.models.layers import growth
 from pe_cli.models.sample import Sample
 from pe_cli.models.target import Target
 
@@ -47,6 +48,7 @@ LEAST_ROLLOUTS = 200
 LEAST_REPEATS = 2
 FOOTPRINT_ROWS = 5000
 # Logs of fewer rows have more noise of their own, and get fewer steps, down to this share.
+# Larger logs get more.
 FULL_ROWS = 20_000
 LEAST_EFFORT = 0.25
 
@@ -103,10 +105,14 @@ def corrected(
     source, seed, ridge = world.sample.source, world.sample.seed, calibration.REPRESENTER_RIDGE
     occupancy = Occupancy.of(world, pilot)
     representer = occupancy.representer(ridge)
-    wanted = _effort(world) * max(2 * LEAST_ROLLOUTS, TARGET_STEPS / world.rollout_length)
+    wanted = (
+        _effort(world)
+        * growth(world.sample.n) ** 0.5
+        * max(2 * LEAST_ROLLOUTS, TARGET_STEPS / world.rollout_length)
+    )
     repeats = max(LEAST_REPEATS, round(wanted / source.survey.counts["starts"]))
 
-    errors, returns, squares = Sums(), Sums(), 0.0
+    errors, returns, squares, luck = Sums(), Sums(), 0.0, 0.0
     for number, (batch, surprises) in enumerate(world.surprises()):
         residuals = occupancy.residuals(surprises, batch.sample.ages)
         terms = surprises.pairs @ representer.astype(np.float32) * residuals
@@ -117,7 +123,9 @@ def corrected(
         if len(starts := batch.sample.starts):
             # A fresh stream, so that the luck of these rollouts is the same for every policy.
             rng = np.random.default_rng([seed, 7, number])
-            returns.add(batch.labels[starts], *_returns(world, actor, batch.sample, repeats, rng))
+            means, by_fold, own_luck = _returns(world, actor, batch.sample, repeats, rng)
+            returns.add(batch.labels[starts], means, by_fold)
+            luck += own_luck
 
     correction, noise, count = errors.total, errors.influence().effects, returns.count
     share = correction**2 / (correction**2 + noise @ noise or 1)
@@ -129,18 +137,21 @@ def corrected(
     # The folds' simulators differ. With many rows, their own corrections bring them together.
     plain = FOLDS * returns.by_fold / count
     spreads = (each - each.mean() for each in (plain, plain + used * FOLDS * errors.by_fold))
+    spread = min(spreads, key=lambda each: each @ each)
+    # Part of that is only the luck of the rollouts, which the starts' influence has already.
+    spread *= max(0, 1 - FOLDS * (FOLDS - 1) * luck / count**2 / (spread @ spread or 1)) ** 0.5
     return Estimate(
         Method.HISTORY,
         float(returns.total / count + share * correction),
         influence,
-        jackknife=trust.fold_spread * min(spreads, key=lambda each: each @ each),
+        jackknife=trust.fold_spread * spread,
         extra_variance=float(used**2 * squares / source.n * ridge * representer @ representer),
         footprint=Footprint(world, weights - weights.mean()),
     )
 
 
 def _effort(world: World) -> float:
-    return min(max(world.sample.n / FULL_ROWS, LEAST_EFFORT), 1)
+    return min(max(world.sample.n / FULL_ROWS, LEAST_EFFORT), growth(world.sample.n))
 
 
 def _pilot(world: World, actor: Actor, misses: Misses | None = None) -> list[Visit]:
@@ -155,14 +166,16 @@ def _mean_return(world: World, visits: list[Visit]) -> float:
 
 def _returns(
     world: World, actor: Actor, sample: Sample, repeats: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each start state's mean return, and the sum of each simulator's differences from those."""
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each start state's mean return, the sum of each simulator's differences from those, and the
+    variance that luck alone gives all those sums."""
     order = rng.permutation(repeats * len(sample.starts)) % len(sample.starts)
     run = world.run(actor, sample, sample.starts[order], rng)
     returns = Totals.of(len(order), world.question, run).returns
     means = np.bincount(order, returns) / repeats
     members = ((np.arange(len(order)) + 1) * FOLDS - 1) // len(order)
-    return means, np.bincount(members, returns - means[order], FOLDS) / (repeats - 1)
+    differences = (returns - means[order]) / (repeats - 1)
+    return means, np.bincount(members, differences, FOLDS), float(differences @ differences)
 
 
 class Sums:

@@ -26,6 +26,7 @@ from pe_cli.estimators.estimate import (
     Reason,
     pooled,
 )
+from pe_cli.models.rescoring import rescored
 from pe_cli.models.selection import Candidate
 from pe_cli.models.target import Target
 
@@ -54,6 +55,11 @@ def start_value(fit: Candidate) -> tuple[Estimate, np.ndarray]:
     features = fit.basis.at(sample.starts, fit.equations.choices)[:]
     values = (features @ fit.path[-1]).astype(float)
     weights, effects = fit.influence(features.mean(axis=0))
+    if found := rescored(fit, features.mean(axis=0)):
+        starts = found.start_values
+        influence = Influence.of(found.units, found.effects)
+        influence += Influence.of(found.start_units, starts / len(starts))
+        return Estimate(Method.LSTD, float(starts.mean() + found.shift), influence), weights
     effects = sample.by_unit(effects) + sample.start_effects(values)
     influence = Influence.of(sample.unit_labels, effects)
     return Estimate(Method.LSTD, float(values.mean()), influence), weights

@@ -2,33 +2,45 @@
 
 import numpy as np
 
-from pe_cli.models.history.coding import RandomFeatures, products
+from pe_cli.models.history.coding import MOST_PRODUCTS, RandomFeatures, products
+from pe_cli.models.history.steps import Encoder
 
 # The numbers of random features: of the present alone, and of the history too.
 VALUE_BENDS = (32, 48)
 VISIT_BENDS = (96, 64)
 # The value's shape changes most within about this many steps of the horizon.
 CLOSING_STEPS = 3
+# Flags are small, and a ridge would otherwise leave their products unbalanced.
+FLAG_GAIN = 3
 
 
 class Bases:
-    def __init__(self, columns: int, state_codes: int, action_codes: int) -> None:
-        """The first `columns` of a state's codes are the present observation."""
-        self.columns = columns
+    def __init__(self, encoder: Encoder, state_codes: int) -> None:
+        is_flag, action_codes = encoder.states.is_flag, len(encoder.actions.sources)
+        self.numbers = np.flatnonzero(~is_flag)
+        columns, habits = len(self.numbers), encoder.habits
+        # What an action does may depend on these.
+        self.modifiers = np.append(self.numbers, habits)
+        room = max(MOST_PRODUCTS // max(action_codes, 1) - len(self.modifiers), 0)
+        self.flags = np.flatnonzero(is_flag)[:room]
+        # A pair's last features: one for each action with each flag. Many have few rows or none.
+        self.cell_count = action_codes * len(self.flags)
         self.present = RandomFeatures(columns, VALUE_BENDS[0], 1)
         self.whole = RandomFeatures(state_codes, VALUE_BENDS[1], 2)
         self.present_pair = RandomFeatures(columns + action_codes, VISIT_BENDS[0], 3)
         self.whole_pair = RandomFeatures(state_codes + action_codes, VISIT_BENDS[1], 4)
 
     def of_states(self, states: np.ndarray) -> np.ndarray:
-        bends = self.present.bends(states[:, : self.columns])
+        bends = self.present.bends(states[:, self.numbers])
         return np.hstack([self.whole(states), _bowls(states), bends])
 
     def of_pairs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        present = states[:, : self.columns]
+        present = states[:, self.numbers]
         whole = self.whole_pair(np.hstack([states, actions]))
         bends = self.present_pair.bends(np.hstack([present, actions]))
-        return np.hstack([whole, _bowls(states), bends, products(actions, present)])
+        both = products(actions, states[:, self.modifiers])
+        cells = products(actions, FLAG_GAIN * states[:, self.flags])
+        return np.hstack([whole, _bowls(states), bends, both, cells])
 
 
 def _bowls(codes: np.ndarray) -> np.ndarray:

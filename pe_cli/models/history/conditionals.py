@@ -20,6 +20,9 @@ SLIVER = 0.01
 # An extreme that this many rows sit on is a wall. Others may be passed by ROOM of the range.
 WALL_ROWS = 3
 ROOM = 0.25
+# Nor by more than TAIL_ROOM times the span of the outermost TAIL_ROWS rows.
+TAIL_ROOM = 3.0
+TAIL_ROWS = 20
 # Stands for infinity, in units of that error.
 BEYOND = 1e4
 # In rows: the ridge of a linear fit that explains nothing, and of one that is exact.
@@ -49,8 +52,12 @@ class Range:
         least, most = float(values.min()), float(values.max())
         is_whole, room = bool((values % 1 == 0).all()), ROOM * (most - least)
         room = float(np.ceil(room)) if is_whole else room
-        low = least - room * ((values == least).sum() < WALL_ROWS)
-        high = most + room * ((values == most).sum() < WALL_ROWS)
+        # Real numbers that crowd right up to an extreme cannot go much further.
+        share = min(TAIL_ROWS / len(values), 0.5)
+        tails = np.abs(np.quantile(values, [share, 1 - share]) - [least, most])
+        below, above = (room, room) if is_whole else np.minimum(room, TAIL_ROOM * tails)
+        low = least - below * ((values == least).sum() < WALL_ROWS)
+        high = most + above * ((values == most).sum() < WALL_ROWS)
         # A column that never changed its sign, such as a price, never will.
         return cls(
             least if low <= 0 <= least else low, most if most <= 0 <= high else high, is_whole

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 LEAST_IDS = 14
 MOST_IDS = 1024
 DIMENSIONS = 10
+# Up to this many discrete actions each have their own mean reward.
+MOST_ACTIONS = 8
 # Whole numbers are counts, and need no embedding, if neighbours correlate this well in how often
 # they are seen, or in its first coordinate.
 ORDERED = 0.7
@@ -41,6 +43,10 @@ def with_embedding(coding: Coding, column: int, steps: "Steps") -> Coding:
         / (np.bincount(each, minlength=count) + 1)
         for each in (here, there)
     ]
+    if steps.is_discrete and (kinds := steps.actions.max() + 1) <= MOST_ACTIONS:
+        cells, rest = here * kinds + steps.actions[:, 0], steps.rewards - steps.rewards.mean()
+        sums, sizes = (np.bincount(cells, each, count * kinds) for each in (rest, None))
+        rewards[:1] = (sums / (sizes + 1)).reshape(count, kinds).T
     table = np.column_stack([modes, *rewards])
     table = Coding.fit(table[here], 0).numbers(table)
     return replace(coding, embedded=column, ids=ids, embedding=table)

@@ -16,9 +16,6 @@ class Head(Protocol):
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's negative log-likelihood, and its slopes in the outputs."""
 
-    def draw(self, outputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """A value for each row, from its two random numbers."""
-
 
 class Mean:
     """Least squares, which finds the mean whatever the noise is like."""
@@ -28,9 +25,6 @@ class Mean:
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         errors = outputs - targets[:, None]
         return errors[:, 0] ** 2 / 2, errors
-
-    def draw(self, outputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        return outputs[:, 0]
 
 
 class Softmax:

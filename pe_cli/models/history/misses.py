@@ -29,9 +29,12 @@ FALSE_ALARMS = 0.2
 # A real number that stays as it was, or stops at a recurring value, has met something. That holds
 # while fewer than this share of the rows do so, which rules rounding out.
 MOST_STUCK = 0.05
-# A step is near a miss if less than this share of the logged rows is nearer, of those COUNTED.
-NEARER_SHARE = 0.005
-COUNTED = 3000
+# A step is at a miss if fewer logged rows are nearer than the first share of those COUNTED. Where
+# the logs are as thin as for THIN_SHARE of their own rows, the second share will do.
+NEARER_SHARES = (0.0005, 0.005)
+COUNTED = 4000
+THIN_SHARE = 0.03
+THIN_RANK = 3
 
 
 class Forecasts(NamedTuple):
@@ -53,29 +56,38 @@ class Misses:
         correction, which is exact in them to first order."""
         moves, intended = ((each - logged.here) / scale for each in (logged.there, logged.heading))
         self.scale, self.stride = scale, float(np.sqrt(np.square(moves).sum(axis=1).mean())) or 1.0
-        # A simulator may have half learned a wall. A plain linear fit shows what such a step tried.
+        # A simulator may have half learned a wall. A plain linear fit shows what a step that stuck
+        # had tried, and that one which the simulator wrongly stopped met nothing.
         terms = np.column_stack([np.ones(len(moves)), logged.here / scale, logged.actions])
-        is_stuck = _stuck(logged)
-        plain = terms[is_stuck] @ ridge_weights(terms, moves, ~logged.ended, [1e-6])[0]
-        intended[is_stuck] = plain
+        plain, is_stuck = (
+            terms @ ridge_weights(terms, moves, ~logged.ended, [1e-6])[0],
+            _stuck(logged),
+        )
+        intended[is_stuck] = plain[is_stuck]
         logged = logged._replace(heading=logged.here + intended * scale)
-        errors = (moves - intended) * ~logged.ended[:, None] / self.stride
-        sizes = np.linalg.norm(errors, axis=1)
-        is_held_back = (errors * intended).sum(axis=1) < -self.stride * sizes**2 / 4
-        is_jump = sizes > JUMP
-        kinds = [errors * (is_held_back | is_jump)[:, None]]
+        errors = moves - intended
+        squares, losses = np.square(errors).sum(axis=1), -(errors * intended).sum(axis=1)
+        is_real = ((errors * (moves - plain)).sum(axis=1) > squares / 2) & ~logged.ended
+        # The simulators keep to the logged range, so no step gets through a wall at its edge.
+        is_real &= ~(is_stuck & _at_an_edge(logged.there))
+        is_stuck &= is_real & (losses > squares / 4)
+        is_jump = squares > (JUMP * self.stride) ** 2
+        is_held_back = losses > np.square(intended).sum(axis=1) / 2
+        kinds = [errors / self.stride * (is_real & (is_held_back | is_jump))[:, None]]
         if is_smooth:
             kinds.append(np.maximum(logged.ending_errors, 0)[:, None])
             kinds.append(logged.reward_errors[:, None] / (logged.rewards.std() or 1))
         points = self._points(logged.here, logged.actions, logged.heading)
         tree, counts = KDTree(points, balanced_tree=False), NEIGHBOURS[: None if is_smooth else 1]
         found = [_tied_to_a_place(each, tree, counts) for each in kinds]
-        found[0] = np.union1d(found[0], _thinned(np.flatnonzero(is_stuck & is_held_back)))
+        found[0] = np.union1d(found[0], _thinned(np.flatnonzero(is_stuck)))
         rows = np.concatenate(found)
         self.logged, self.points = Forecasts(*(each[rows] for each in logged)), points[rows]
         self.is_move = np.arange(len(rows)) < len(found[0])
         self.is_barrier = self.is_move & ~is_jump[rows]
         self.counted = points[np.random.default_rng(0).permutation(len(points))[:COUNTED]]
+        usual = KDTree(self.counted).query(self.counted[: COUNTED // 4], [THIN_RANK + 1])[0]
+        self.thin_square = np.quantile(usual, 1 - THIN_SHARE) ** 2
 
     def __bool__(self) -> bool:
         return bool(len(self.points))
@@ -92,9 +104,13 @@ class Misses:
         squares[self.is_barrier & ~(passes & is_alike)] = np.inf
         nearest, least, fails = squares.argmin(axis=1), squares.min(axis=1), ~outcome.ended
         # A few rows rule most steps out, and the rest need all.
-        for counted, slack in (self.counted[: COUNTED // 20], 10), (self.counted, 1):
-            nearer = squared_distances(points[fails], counted) < least[fails, None]
-            fails[fails] = nearer.mean(axis=1) <= slack * NEARER_SHARE
+        few = squared_distances(points, self.counted[: COUNTED // 20])
+        fails &= (few < least[:, None]).mean(axis=1) <= 5 * NEARER_SHARES[1]
+        squares = squared_distances(points[fails], self.counted)
+        is_thin = (squares < self.thin_square).sum(axis=1) < THIN_RANK
+        nearer = (squares < least[fails, None]).mean(axis=1)
+        is_at = (nearer <= NEARER_SHARES[0]) & self.is_barrier[nearest[fails]]
+        fails[fails] = is_at | (is_thin & (nearer <= NEARER_SHARES[1]))
         is_moved = fails & self.is_move[nearest]
         return Outcome(
             np.where(fails, logged.ended[nearest], outcome.ended),
@@ -111,10 +127,17 @@ def _stuck(logged: Forecasts) -> np.ndarray:
     """Marks the rows at which some real-valued column stuck."""
     is_stuck = np.zeros(len(logged.here), bool)
     for before, after in zip(logged.here.T, logged.there.T, strict=True):
-        _, places, counts = np.unique(after, return_inverse=True, return_counts=True)
+        # Episodes that retrace one path repeat their values too, but each from the same one.
+        values, places = np.unique(after, return_inverse=True)
+        counts = np.bincount(np.unique(places + 1j * before).real.astype(int), None, len(values))
         own = ((before == after) | (counts[places] > 2)) & ~logged.ended
         is_stuck |= own & (own.sum() < MOST_STUCK * (~logged.ended).sum())
     return is_stuck
+
+
+def _at_an_edge(states: np.ndarray) -> np.ndarray:
+    states = states[:, (states % 1 != 0).any(axis=0) & (np.ptp(states, axis=0) > 0)]
+    return ((states == states.min(axis=0)) | (states == states.max(axis=0))).any(axis=1)
 
 
 def _thinned(rows: np.ndarray) -> np.ndarray:

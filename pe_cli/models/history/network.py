@@ -15,6 +15,10 @@ UPDATES = 600
 CHECK_EVERY = 20
 CHECK_ROWS = 8000
 PATIENCE = 5
+# The weights are averaged over this share of the updates so far, so that the noise of the batches
+# falls as fast as that of the rows.
+AVERAGED = 0.25
+LEAST_WINDOW = 20
 
 
 class HeadedNetwork:
@@ -51,7 +55,7 @@ class HeadedNetwork:
             slopes = (head.loss(outputs, targets[rows])[1] / batch).astype(np.float32)
             rate = RATE * rate_share(update, updates)
             for layer, gradient in zip(layers, gradients(weights, passed, slopes), strict=True):
-                layer.descend(gradient, update, rate)
+                layer.descend(gradient, update, rate, max(LEAST_WINDOW, AVERAGED * update))
             if update % CHECK_EVERY == 0:
                 report()
                 averages = [layer.average.copy() for layer in layers]

@@ -43,7 +43,9 @@ class Overlap:
             spread = (taken - mean(states))[fold.held].std() + 1e-6 * np.abs(taken).max()
             self.dials.append((mean, UNUSUAL * spread))
         self.least_propensity = min(UNTRIED_ROWS / sample.n, UNTRIED_SHARE)
-        gram = sample.source.n * world.gram + LEVERAGE_RIDGE * np.eye(len(world.gram))
+        # An empty cell is no reason for doubt, since the simulators borrow from its neighbours.
+        size = len(world.gram) - world.bases.cell_count
+        gram = sample.source.n * world.gram[:size, :size] + LEVERAGE_RIDGE * np.eye(size)
         self.whitener = linalg.inv(linalg.cholesky(gram)).astype(np.float32)
 
         # Only real-valued columns that move can stray into a gap.
@@ -64,7 +66,8 @@ class Overlap:
         for taken, (mean, reach) in zip(visit.actions.T, self.dials, strict=False):
             is_beyond |= np.abs(taken - mean(visit.states)) > reach
         if visit.step % CHECK_EVERY == 0:
-            is_beyond |= np.square(pairs() @ self.whitener).sum(axis=1) > MOST_LEVERAGE
+            whitened = pairs()[:, : len(self.whitener)] @ self.whitener
+            is_beyond |= np.square(whitened).sum(axis=1) > MOST_LEVERAGE
             if self.tree:
                 points = visit.states[:, self.axes]
                 is_beyond |= self.tree.query(points, eps=0.2)[0] > self.reach

@@ -1,10 +1,10 @@
 """Score tests of whether some terms predict what a regression leaves."""
 
 import numpy as np
-from scipy import linalg
 from scipy.special import ndtri
 
 from pe_cli.models.history.coding import RandomFeatures, products
+from pe_cli.models.ridge import ridge_weights
 
 BENDS = 200
 
@@ -16,12 +16,13 @@ class Smoother:
         inputs = np.hstack([states, actions])
         curves = RandomFeatures(inputs.shape[1], min(bends, len(inputs) // 20), 0)(inputs)
         self.features = np.hstack([curves, products(actions, states)], dtype=float)
-        gram = self.features.T @ self.features
-        self.freedom = len(inputs) - len(gram)
-        self.factor = linalg.cho_factor(gram + (0.01 + 1e-12 * gram.trace()) * np.eye(len(gram)))
+        self.gram, self.rows = self.features.T @ self.features, np.ones(len(inputs), bool)
+        self.freedom = len(inputs) - len(self.gram)
+        self.ridge = (0.01 + 1e-12 * self.gram.trace()) / len(inputs)
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
-        return values - self.features @ linalg.cho_solve(self.factor, self.features.T @ values)
+        (weights,) = ridge_weights(self.features, values, self.rows, [self.ridge], self.gram)
+        return values - self.features @ weights
 
 
 class CellMeans:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pe_cli.models.history.conditionals import (
 )
 from pe_cli.models.history.rollouts import Member, Outcome
 from pe_cli.models.history.steps import Encoder, Situation, Steps
+from pe_cli.models.history.successors import Successors
 from pe_cli.system.progress import report
 
 
@@ -58,8 +60,14 @@ def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain
     going_on, columns = [fold.within(~ended) for fold in folds], dict[int, list[Conditional]]()
     for column in encoder.changing.tolist():
         report(f"learning a simulator's column {len(columns) + 1} of {len(encoder.changing)}")
-        columns[column] = fit_column(inputs, steps.there[:, column], going_on)
-        inputs = _chained(inputs, encoder.states.of_column(column, steps.there[:, column]), ended)
+        values = steps.there[:, column]
+        if encoder.states.embedding.size:
+            action = inputs.shape[1] - len(encoder.actions.sources) if steps.is_discrete else None
+            learner = Learning(partial(Successors, encoder.states, action), inputs, values)
+            columns[column] = list(cross_fit(learner, going_on).fits)
+        else:
+            columns[column] = fit_column(inputs, values, going_on)
+        inputs = _chained(inputs, encoder.states.of_column(column, values), ended)
     rewards = cross_fit(
         Learning(Expectation, np.column_stack([inputs, ended]), steps.rewards), folds
     )

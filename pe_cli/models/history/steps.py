@@ -114,6 +114,13 @@ class Encoder:
         memory = advanced(now.memory, self.signals(now.observations, actions), now.ages)
         return Situation(observations, memory, now.ages + 1)
 
+    @property
+    def habits(self) -> np.ndarray:
+        """The places, among a situation's codes, of the actions' two faster running means."""
+        signals = self.first(self.states.center[None]).memory.shape[2]
+        own = np.arange(min(self.action_signals, signals))
+        return len(self.states.sources) + np.append(own, signals + own)
+
     def covers(self, other: "Encoder") -> bool:
         """Whether it remembers all that another does, of the same steps."""
         is_as_long = self.lags >= other.lags and len(self.step_flags) >= len(other.step_flags)

@@ -65,9 +65,9 @@ class World:
         )
         self.is_smooth, self.learned_from = bool(members), sample
         self.members = members or fit_members(steps, encoder, sample.folds)
-        self.levels = Levels(np.vstack([steps.here, steps.there]), encoder.changing)
+        self.levels = Levels(steps.here, steps.there, encoder.changing)
         codes = encoder(encoder.first(steps.here[:1])).shape[1]
-        self.bases = Bases(steps.here.shape[1], codes, len(encoder.actions.sources))
+        self.bases = Bases(encoder, codes)
         self._remembered: list[Surprises] = []
 
     def for_logs(self, sample: Sample, has_own_rewards: bool) -> Self:
