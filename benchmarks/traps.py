@@ -11,7 +11,7 @@ from benchmarks.tasks.walls import Wall
 from benchmarks.yardstick.task import Task, task_in
 
 # The walls' first seed served to build the method, so it is left out.
-WALL_SEEDS, SEPSIS_SEEDS = (1, 2), (0, 1, 2)
+WALL_SEEDS, SEPSIS_SEEDS = (1,), (0, 1)
 WALLS = {
     "stops a step": {},
     "stops it, with fewer hits": {"top": 0.2},

@@ -44,9 +44,7 @@ class Correction:
         used, held = smooth.fold.training, np.flatnonzero(smooth.fold.held)
         updates = WIDE_UPDATES if len(columns) > FEW_COLUMNS else UPDATES
         updates = round(updates * growth(used.sum()))
-        # A next state gets its mean back from the noise that is drawn. A reward does not.
-        seed, is_robust = smooth.fold.number or 0, not self.is_reward
-        self.network = Network(inputs, targets, used, held, updates, seed, is_robust)
+        self.network = Network(inputs, targets, used, held, updates, smooth.fold.number or 0)
         moves, errors = self.network(inputs) - fitted, (targets - fitted)[held]
         sizes = np.square(moves[held]).sum(axis=0) + 1e-300
         agreement = moves[held] * errors

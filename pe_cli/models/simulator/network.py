@@ -20,8 +20,6 @@ CHECK_ROWS = 2000
 PATIENCE = 8
 # Each target's loss is divided by its residual variance, plus this share of its whole variance.
 LEAST_VARIANCE = 1e-3
-# A robust loss is the root of a row's squared errors, plus this share of their mean.
-CALM = 0.02
 
 
 class Network:
@@ -35,10 +33,8 @@ class Network:
         held: np.ndarray,
         updates: int,
         seed: int,
-        is_robust: bool = False,
     ) -> None:
-        """It is fitted to the rows that `used` marks. The rows `held` say when to stop. A robust
-        fit is no mean, but a few violent steps do not cost it the calm ones."""
+        """It is fitted to the rows that `used` marks. The rows `held` say when to stop."""
         terms = np.column_stack([np.ones(len(inputs)), inputs])
         self.linear = ridge_weights(terms, targets, used, [LINEAR_RIDGE * len(used) / used.sum()])[
             0
@@ -49,8 +45,7 @@ class Network:
         inputs, held = inputs.astype(np.float32), held[:: 1 + len(held) // CHECK_ROWS]
 
         least, waited = np.inf, 0
-        rng = np.random.default_rng(seed)
-        for weights in _training(inputs[used], rest[used], updates, rng, is_robust):
+        for weights in _training(inputs[used], rest[used], updates, np.random.default_rng(seed)):
             report()
             squares = np.square(forward(weights, inputs[held])[0] - rest[held]).mean(axis=0)
             loss, waited = np.log(squares + 1e-12).sum(), waited + 1
@@ -65,7 +60,7 @@ class Network:
 
 
 def _training(
-    inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator, is_robust: bool
+    inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
 ) -> Iterator[list[np.ndarray]]:
     """The layers' weights after each round."""
     layers = [
@@ -80,8 +75,6 @@ def _training(
         errors = outputs - targets[rows]
         variances += 0.02 * (np.square(errors).mean(axis=0) - variances)
         worths = 1 / (variances + LEAST_VARIANCE)
-        if is_robust:
-            errors /= np.sqrt(CALM + (np.square(errors) * worths).mean(axis=1, keepdims=True))
         errors *= worths / (worths.mean() * BATCH_ROWS)
         rate = RATE * rate_share(update, updates)
         for layer, gradient in zip(layers, gradients(weights, passed, errors), strict=True):
