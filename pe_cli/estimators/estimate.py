@@ -157,7 +157,7 @@ class Footprint:
 
     def distance(self, other: "Footprint | None") -> float:
         """From 0 for the same policy, to 1 for unrelated ones or another model."""
-        if not other or other.model is not self.model:
+        if not other or other.model is not self.model or other.weights.shape != self.weights.shape:
             return 1.0
         sizes = math.hypot(np.linalg.norm(self.weights), np.linalg.norm(other.weights))
         return min(float(np.linalg.norm(self.weights - other.weights)) / (sizes or 1), 1.0)
