@@ -4,6 +4,10 @@
 
 The mean of Γ at a state is the action's value there, if q̂ or μ is right. So regressing Γ on the
 state finds the best action, as in Kennedy's DR-learner (2023).
+
+It also serves sequences whose logger saw more than the logs show, since no simulator is then right.
+The rest of the episode's return stands for r, so it takes one step of policy iteration from the
+logging policy.
 """
 
 from dataclasses import replace
@@ -15,6 +19,7 @@ from pe_cli.control.effects import Effects
 from pe_cli.control.judge import is_confounded
 from pe_cli.control.regression import trained
 from pe_cli.control.search import CLONE, LIKELIEST, Found, Record, Search, Tutor
+from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.history.heads import Softmax, softmax
 from pe_cli.models.layers import forward
@@ -59,10 +64,15 @@ class Scores:
         self.allowed = schema.observations.allowed(self.states, actions.names)
         pairs = every.repeat(count), np.tile(np.arange(count), size)
         self.means = regressions.returns_of(batch, *pairs).reshape(size, count)
-        self.errors = rows.ledger.rewards[:size] - self.means[every, self.taken]
-        followed = rows.followed[:size] if rows.is_censored else 1
+        ledger, question, roster = rows.ledger, models.asked, models.logs.roster
+        episodes = ledger.episodes[:size]
+        goes_on = (np.roll(ledger.ages, -1) > 0) & (ledger.ages + 1 < (question.horizon or np.inf))
+        returns = sums_to_go(ledger.rewards, question.gamma * goes_on)[:size]
+        self.errors = returns - self.means[every, self.taken]
+        followed = rows.followed[ledger.lasts[episodes]] if rows.is_censored else 1
         self.weights = followed / np.asarray(rows.propensities)[:size]
-        self.units, shares = models.logs.roster.units[:size], models.logs.roster.shares[:size]
+        self.units = roster.units[episodes]
+        shares = roster.shares[episodes] * ledger.discounts(question)[:size]
         self.shares = shares / shares.mean()
 
         columns = np.arange(self.states.shape[1])

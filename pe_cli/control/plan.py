@@ -47,24 +47,23 @@ def in_simulators(find: Callable[[Nuisances, Search], Found], algo: str) -> Plan
 
 def plan_for(models: Nuisances, has_memory: bool) -> Plan:
     actions, histories, name = models.taken.actions, models.histories, models.logs.name
-    is_one_step = models.logs.survey.counts["terminated"] == models.logs.n
+    rows = models.logs.n
+    is_one_step = models.logs.survey.counts["terminated"] == rows
     if is_one_step and has_memory:
         raise InputError(f"Each episode of {name} is one step, so there is nothing to remember.")
     simulated = in_simulators(partial(_simulated, has_memory=has_memory), "policy gradient")
     if has_memory or not actions.count:
         return simulated
     is_full_table = models.suits_onehot and not (histories and histories.has_thin_cells)
-    if is_one_step and is_full_table:
+    if is_confounded(models) or (is_one_step and not is_full_table and rows >= 2 * LEAST_ROWS):
+        folds = WEIGHT_FOLDS if is_one_step else MODEL_FOLDS
+        return Plan("doubly robust learner", improve_one_step, folds, LEAST_ROWS)
+    if models.suits_onehot and (is_one_step or is_a_plain_table(models)):
         return Plan("policy iteration", improve_table, WEIGHT_FOLDS)
-    if is_one_step and models.logs.n >= 2 * LEAST_ROWS:
-        return Plan("doubly robust learner", improve_one_step, WEIGHT_FOLDS, LEAST_ROWS)
-    if models.suits_onehot and is_a_plain_table(models):
-        return Plan("policy iteration", improve_table, WEIGHT_FOLDS)
-    if histories and histories.can_simulate and not is_confounded(models):
-        if models.suits_onehot:
-            return in_simulators(_with_tables, simulated.algo)
-        if histories.suits:
-            return simulated
+    if histories and histories.can_simulate and models.suits_onehot:
+        return in_simulators(_with_tables, simulated.algo)
+    if histories and histories.suits:
+        return simulated
     if models.suits_onehot:
         return Plan("policy iteration", improve_table)
     if actions.count > MOST_ACTIONS:

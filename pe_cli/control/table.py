@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from pe_cli.control.judge import is_confounded, simulated_score, steady_discount
+from pe_cli.control.judge import simulated_score, steady_discount
 from pe_cli.control.search import MOST_ITERATIONS, ActionValues, Found, Record, Search, Tutor
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.spec import Spec
@@ -86,9 +86,7 @@ def improve_table(models: Nuisances, search: Search, world: World | None = None)
     count = models.taken.actions.count
     require_memory(40.0 * table.width * count, "The policy's table", "Use `plain` with tiles.")
     question = Question(min(steady_discount(models), MOST_DISCOUNT))
-    # Under inverse propensities, an action is no longer credited with whatever prompted it.
-    weights = np.exp(-np.asarray(sample.data.behavior)) if is_confounded(models) else None
-    counting = Counting(sample, question, models.taken, weights)
+    counting = Counting(sample, question, models.taken)
     whole, starts = counting.fit(Fold.whole(sample.n)), counting.here[sample.starts]
     places = np.empty(counting.states, int)  # of the states, in the table
     places[sample.state_ids] = table(sample.points).buffers[0][:, 0]
