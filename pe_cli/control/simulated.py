@@ -21,6 +21,8 @@ from pe_cli.policies.neural import RATES, NeuralPolicy, Reading, RecurrentPolicy
 HIDDEN = (32, 32)
 LINEAR_ITERATIONS = 12
 NETWORK_ITERATIONS = 24
+# If both of those go further than the logs can vouch for, a shorter search may not.
+NEAR_ITERATIONS = 5
 # A linear start is a ridge regression on the logged actions, with this share of the rows as ridge.
 RIDGE = 1e-3
 # The exploring noise is at least this share of the logged actions' own spread.
@@ -130,6 +132,9 @@ def improve_simulated(models: Nuisances, search: Search, world: World, has_memor
     clone = search.tried(names[-3], lambda: trial(family.clone))
     linear = search.tried(names[-2], lambda: trial([family.line], LINEAR_ITERATIONS))
     search.tried(names[-1], partial(network, linear, clone))
+    if search.best_of(names, LEAST_LEAD) in names[:-2]:
+        names.append("a network near the logging policy" + ", with memory" * has_memory)
+        search.tried(names[-1], lambda: trial(clone["layers"], NEAR_ITERATIONS))
     found = policy_of(best := search.best_of(names, LEAST_LEAD))
     reason = f"it did best of {len(names)} candidates in learned simulators"
     return Found(best, found, reason, tutor=Tutor(lessons, score))
