@@ -1,40 +1,24 @@
-"""What `pe improve` finds with default flags, and what plain LSPI does on its paper's problems."""
+"""`pe improve` on the problems of LSPI's paper. `benchmarks.improving` has the other tasks."""
 
 import timeit
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 import pe_cli
 from benchmarks.harness import Bench, duration, heading, row
-from benchmarks.tasks.catalogue import TASKS
-from benchmarks.tasks.task import Task
 from pe_cli.generators import chain_walk, pendulum
 
-SEEDS, STEPS, TRIALS = 3, 3000, 50
+STEPS, TRIALS = 3000, 50
 
 Policy = Callable[[np.ndarray], np.ndarray]
 
 
 def measure(bench: Bench) -> None:
-    heading(
-        *("logs", "logged", "without its noise", "improved, by seed"),
-        *("lower bounds that held", "gains called real"),
-    )
-    sepsis = TASKS["ICU-Sepsis"]
-    names = ("cart-pole", "mountain car", "acrobot", "frozen lake", "taxi")
-    tasks = {name + "†" * TASKS[name].is_held_out: TASKS[name] for name in names}
-    tasks["ICU-Sepsis, 17,000 patients"] = sepsis
-    tasks["ICU-Sepsis, 2000 patients"] = replace(sepsis, rows=18_500)
-    for name, task in tasks.items():
-        _improved(bench, name, task)
-
-    print()
     heading("problem", "by", "result, by seed")
-    for episodes, flags in ((100, {}), (1000, {"plain": True, "holdout": 0})):
+    for episodes, flags in ((100, {}), (1000, {"plain": True})):
         paths = [bench.generate("pendulum", episodes=episodes, seed=seed) for seed in range(8)]
-        policies = [pe_cli.improve(path, **flags).policy for path in paths]
+        policies = [pe_cli.improve(path, holdout=0, **flags).policy for path in paths]
         steps = ", ".join(f"{balanced_steps(policy):.0f}" for policy in policies)
         row(f"pendulum, {episodes} episodes", "`--plain`" if flags else "default", f"{steps} steps")
         if not flags:
@@ -45,20 +29,6 @@ def measure(bench: Bench) -> None:
         wrong = ", ".join(str(wrong_states(each.policy, states)) for each in results)
         row(f"chain of {states}", "`--plain`", f"{wrong} states with a wrong action")
     print(f"\nThe pendulum's policy takes {duration(call)} for one observation.")
-
-
-def _improved(bench: Bench, name: str, task: Task) -> None:
-    folder, values, held, real = bench.data / "tasks", [], 0, 0
-    for seed in range(SEEDS):
-        result = pe_cli.improve(task.logs(seed, folder), **task.question)
-        values.append(task.value_of(result.policy, 500))
-        held += result.value.low is None or result.value.low <= values[-1]
-        real += result.summary["verdict"] == "the gain is real"
-    calm = next((each for each in ("steady", "ε = 0") if each in task.targets), None)
-    row(
-        *(name, f"{task.truth(folder):.4g}", f"{task.truth(folder, calm):.4g}" if calm else ""),
-        *(", ".join(f"{value:.4g}" for value in values), f"{held} of {SEEDS}", real),
-    )
 
 
 def balanced_steps(policy: Policy) -> float:
