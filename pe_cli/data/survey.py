@@ -59,8 +59,12 @@ class Columns:
         states = chunk.states
         states.widen_ranges(self.low, self.high)
         states[: chunk.n].mark_used(self.seen)
-        starts = states[np.flatnonzero(chunk.starts)].csr()
-        np.add.at(self.starts, starts.indices, starts.data)
+        starts = states[np.flatnonzero(chunk.starts)]
+        if starts.is_dense:
+            self.starts += starts.algebra().sum(axis=0)
+        else:
+            entries = starts.csr()
+            np.add.at(self.starts, entries.indices, entries.data)
 
     def add(self, other: "Columns") -> None:
         self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
