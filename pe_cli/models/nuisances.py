@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pe_cli.models.history.findings import Findings
     from pe_cli.models.history.histories import Histories
     from pe_cli.models.rows import Rows
-    from pe_cli.models.simulator.simulators import Rollouts, Simulators
+    from pe_cli.models.simulator.simulators import Simulators
     from pe_cli.models.support import Cells, Support
 
 # The most rows in the sample, by what it is for, and the most feature entries.
@@ -249,8 +249,8 @@ class Nuisances:
         return Simulators(sample, self.question, self.taken.actions, self.cells)
 
     @cached_property
-    def replay(self) -> "Rollouts | None":
-        """The cloned logging policy in the simulators, to check them by."""
+    def replay(self) -> np.ndarray | None:
+        """The cloned logging policy's returns in the simulators, to check them by."""
         from pe_cli.models.support import Imitation
 
         simulators = self.simulators

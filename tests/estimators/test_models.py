@@ -1,6 +1,6 @@
 """The models under the estimators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -129,8 +129,7 @@ def broken_simulators(monkeypatch):
     honest = Simulators.run
 
     def flattering(self, *arguments):
-        rollouts = honest(self, *arguments)
-        return replace(rollouts, returns=rollouts.returns + 1000)
+        return honest(self, *arguments) + 1000
 
     monkeypatch.setattr(Simulators, "run", flattering)
 

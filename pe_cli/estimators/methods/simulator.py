@@ -34,9 +34,9 @@ def simulated(target: Target, baseline: Estimate) -> Estimate | Declined | None:
 
 def simulator_check(models: Nuisances, logged: Estimate) -> SimulatorCheck | None:
     """None if there are no simulators."""
-    if not (models.simulators and models.replay):
+    if not models.simulators or models.replay is None:
         return None
-    returns, unexplained = models.replay.returns, models.simulators.unexplained
+    returns, unexplained = models.replay, models.simulators.unexplained
     miss = float(np.median(np.abs(returns.mean(axis=1) - logged.value)))
     noise = 2 * returns.std() / math.sqrt(returns.shape[1]) + logged.interval().width / 2
     is_near = miss <= noise + calibration.FAILED_REPLAY * models.returns.totals.std()

@@ -9,8 +9,7 @@ import numpy as np
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.policy import Actor
 from pe_cli.models.history.findings import Findings
-from pe_cli.models.history.occupancy import Leaving
-from pe_cli.models.history.rollouts import Outcome, Totals, Visit
+from pe_cli.models.history.rollouts import Outcome, Totals
 from pe_cli.models.history.steps import Situation
 from pe_cli.models.history.world import World
 from pe_cli.models.question import Question
@@ -32,17 +31,6 @@ ALWAYS_ENDS = 0.995
 # Each simulator runs enough rollouts for about TARGET_STEPS steps.
 LEAST_ROLLOUTS = 50
 TARGET_STEPS = 10_000
-
-
-@dataclass(frozen=True)
-class Rollouts:
-    world: World
-    visits: list[Visit]
-    returns: np.ndarray  # (simulators, rollouts)
-
-    @property
-    def unsupported(self) -> float:
-        return Leaving.of(self.world, self.visits).share
 
 
 @dataclass(frozen=True)
@@ -146,16 +134,13 @@ class Simulators:
         lasts = [each.unexplained[-1] for each in self.lasts]
         return float(max(np.median(each) for each in (shares, lasts) if each))
 
-    def run(
-        self, actor: Actor, least_rollouts: int = LEAST_ROLLOUTS, target_steps: int = TARGET_STEPS
-    ) -> Rollouts:
-        """Plain returns, with no correction. Every call draws the same random numbers."""
+    def run(self, actor: Actor) -> np.ndarray:
+        """Plain returns, with no correction, in the shape (simulators, rollouts)."""
         world, count = self.world, len(self.world.members)
         rng = np.random.default_rng([world.sample.seed, 2])
-        starts = np.tile(world.some_starts(least_rollouts, target_steps, rng), count)
-        visits = list(world.run(actor, world.sample, starts, rng))
-        returns = Totals.of(len(starts), world.question, visits).returns
-        return Rollouts(world, visits, returns.reshape(count, -1))
+        starts = np.tile(world.some_starts(LEAST_ROLLOUTS, TARGET_STEPS, rng), count)
+        visits = world.run(actor, world.sample, starts, rng)
+        return Totals.of(len(starts), world.question, visits).returns.reshape(count, -1)
 
 
 def _has_rows(sample: Sample, mask: np.ndarray, least: int = LEAST_FOLD_ROWS) -> bool:
