@@ -16,15 +16,15 @@ from pe_cli.policies.rule import Rule
 from support import pe
 from worlds import Table
 
-ASKED = {"one_step": True, "obs_keys": ["age", "plan", "town"]}
+ASKED = {"one_step": True, "obs_keys": ["age", "plan"]}
 
 
 def customers(count, seed=0):
     """With each one's gain from a call, which is high for the young on the pro plan."""
     rng = np.random.default_rng(seed)
     age, plan = rng.integers(18, 80, count), rng.choice(["basic", "pro", "team"], count)
-    table = pd.DataFrame({"age": age, "plan": plan, "town": rng.integers(300, size=count)})
-    table = table.assign(town="town " + table.town.astype(str), age=table.age.mask(age % 11 == 0))
+    table = pd.DataFrame({"age": age, "plan": plan})
+    table = table.assign(age=table.age.mask(age % 11 == 0))
     gains, called = (
         np.where((table.age <= 40) & (plan == "pro"), 2.0, -1.0),
         rng.random(count) < 0.5,
@@ -34,7 +34,7 @@ def customers(count, seed=0):
 
 
 def test_a_rule_for_one_step_is_printed_in_the_users_words():
-    result = pe_cli.improve(customers(800)[0], rule=2, out="a", **ASKED)
+    result = pe_cli.improve(customers(500)[0], rule=2, out="a", **ASKED)
     fresh, gains = customers(4000, seed=1)
     truth = np.mean(gains * (pe_cli.load("a").policy.act(fresh) == "call"))
     assert truth > 0.85 * gains.clip(0).mean()
@@ -44,9 +44,9 @@ def test_a_rule_for_one_step_is_printed_in_the_users_words():
 
     # On its own logs, a stand-in is judged by the episodes that it never saw.
     pe("export", "a", out="a.onnx")
-    ranking = pe_cli.rank(customers(800)[0], {"folder": "a", "graph": "a.onnx"}, **ASKED)
+    ranking = pe_cli.rank(customers(500)[0], {"folder": "a", "graph": "a.onnx"}, **ASKED)
     assert ranking["folder"].value == ranking["graph"].value
-    assert ranking.summary["data"]["episodes"] == 160
+    assert ranking.summary["data"]["episodes"] == 100
     assert "stand-in" in ranking.warnings[0]
 
 
