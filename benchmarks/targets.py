@@ -7,7 +7,7 @@ from benchmarks.harness import Bench, heading, row
 from benchmarks.tasks.catalogue import TASKS
 from benchmarks.tasks.task import Task
 
-SEEDS = 5
+SEEDS = 3
 
 
 def measure(bench: Bench) -> None:

@@ -65,10 +65,11 @@ def completed_returns(target: Target, returns: Estimate) -> Estimate | None:
     if is_single:
         return pooled([start_value(each)[0] for each in fits])
     estimate = spanning(pooled([completed_by(each, models, tail) for each in fits]), [by_age])
+    estimate = _watching_drift(estimate, models, tail)
     is_doubtful = _late_bias(fits[0], tail) > calibration.SLIGHT_BIAS * estimate.interval().width
     if is_doubtful and not is_tested and (by_histories := _by_histories(models, tail)):
-        estimate = spanning(by_histories, [by_age])
-    return _watching_drift(estimate, models, tail)
+        return _watching_drift(spanning(by_histories, [by_age]), models, tail)
+    return estimate
 
 
 def _late_bias(fit: Candidate, tail: OpenTail) -> float:
