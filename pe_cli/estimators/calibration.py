@@ -77,6 +77,7 @@ class Trust(NamedTuple):
     # The allowance for a bias that the correction cannot see, as a share of the gain.
     extrapolation: float
     is_jackknife: bool
+    least_score: float = 0.0  # a correction of fewer standard errors is dropped
 
 
 # Without the first, the yardstick's coverage is 90%. Without the second, 10 of 15 intervals hold on
@@ -84,6 +85,9 @@ class Trust(NamedTuple):
 CHAINS = Trust(0.4, 0.05, False)
 # Nearly exact steps leave little noise to cover a bias, so the folds count as in a full jackknife.
 KERNELS = Trust(0.75**0.5, 0.08, True)
+# Where steps are predicted exactly, the residuals are a few endings at the edge of the logs. They
+# say nothing of a policy that stays away from there, so only a sure correction counts.
+EXACT_KERNELS = KERNELS._replace(least_score=3.0)
 # Those shares are for USUAL_ROWS. They fall at the rate of a smoother's bias for a function with
 # two derivatives.
 USUAL_ROWS = 30_000

@@ -129,6 +129,7 @@ def corrected(
 
     correction, noise, count = errors.total, errors.influence().effects, returns.count
     share = correction**2 / (correction**2 + noise @ noise or 1)
+    share *= correction**2 >= trust.least_score**2 * (noise @ noise)
     # A full jackknife has the simulators' noise, so the correction adds only that of its share.
     used = share if trust.is_jackknife else 1.0
     influence = errors.influence(used)

@@ -28,7 +28,9 @@ def simulated(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     if not (check and check.passed):
         reason = "it could not reproduce the logged returns"
         return Declined(Method.SIMULATOR, reason, Checks(simulator=check))
-    estimate = bounded(models.simulators.world, target.actor, target, baseline, calibration.KERNELS)
+    is_exact = check.unexplained < calibration.EXACT_STEPS
+    trust = calibration.EXACT_KERNELS if is_exact else calibration.KERNELS
+    estimate = bounded(models.simulators.world, target.actor, target, baseline, trust)
     return replace(estimate, method=Method.SIMULATOR, checks=Checks(simulator=check))
 
 
