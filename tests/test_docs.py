@@ -76,6 +76,7 @@ def test_policies():
     output = "".join(commands(*blocks("policies.md", "sh"), blocks("giving-a-policy.md", "sh")[0]))
     assert "balance, beyond doubt" in output
     assert "effective sample size" in output
+    assert float(re.search(r"\nbalance +(\S+)", output)[1]) > 99  # it never falls
 
 
 def test_python(capsys):

@@ -34,7 +34,7 @@ class Assessor:
         models, findings = self.models, None
         if target.is_logging_policy:
             # A fitted model matters to it only where no other can be built.
-            is_own = target.fitted and not (target.has_kernels or models.is_tabular)
+            is_own = target.fitted and not models.has_points
             own = self._of_logging_policy(target) if is_own else self._logged_estimates
             results: Sequence[Estimate | Declined] = own
             baseline = own[0]

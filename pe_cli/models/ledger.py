@@ -15,6 +15,8 @@ from pe_cli.models.question import Question
 COLUMNS = ("rewards", "terminals", "ends", "starts", "ratios", "behavior", "censored", "weights")
 # Products of weights are cut off at e to this power, before their squares could overflow.
 MOST_LOG_WEIGHT = 300
+# Episodes this short are weighted and modelled step by step.
+MOST_STAGES = 6
 
 
 @dataclass(frozen=True)

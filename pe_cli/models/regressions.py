@@ -20,13 +20,12 @@ from pe_cli.models.history.memory import clocks, remembered
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
 from pe_cli.models.labels import LabelMeans
+from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
 
 # Of the changing columns and of the actions' codes, this many each are remembered.
 MOST_SIGNALS = 8
-# Episodes this short are modelled step by step, and so many steps each have a flag.
-MOST_STAGES = 6
 # Beside their running means, so many of the last steps are remembered.
 MOST_LAGS = 2
 # A column's strength is judged at this many rows, by swapping in its values from so many others.

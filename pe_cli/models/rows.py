@@ -14,7 +14,7 @@ from pe_cli.data.whole import whole_episodes
 from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.frequencies import Frequencies
 from pe_cli.models.history.batches import batch_rows
-from pe_cli.models.ledger import Ledger
+from pe_cli.models.ledger import MOST_STAGES, Ledger
 from pe_cli.models.population import population
 from pe_cli.models.returns import Returns
 from pe_cli.models.sample import Sample
@@ -152,9 +152,9 @@ class Rows:
         models = self.models
         if models.is_reweighted or not models.is_tabular or models.sample.n < self.logs.n:
             return None
-        if (histories := models.histories) and (
-            histories.findings.history or histories.has_thin_cells
-        ):
+        is_short = self.logs.survey.longest_episode <= MOST_STAGES  # so they may give the value
+        histories = models.histories
+        if histories and (histories.findings.history or (is_short and histories.has_thin_cells)):
             return None
         return Frequencies(models.sample, models.taken.choices.argmax(axis=1), models.asked)
 

@@ -236,3 +236,12 @@ def test_confounding_needs_another_policy_and_is_part_of_what_resumes(tmp_path):
     assert json.loads((tmp_path / "run/summary.json").read_text())["confounding"] == 2
     with pytest.raises(pe_cli.InputError, match="confounding"):
         pe_cli.evaluate(logs, one_step=True, policy=always, out="run", resume=True)
+
+
+def test_a_policy_is_set_against_a_logged_value_that_the_table_completed():
+    world = Table(states=3, actions=2, gamma=0.95, ending=0)
+
+    ranking = pe_cli.rank(world.logs(100, 8), {"greedy": world.greedy})
+
+    assert ranking["logged"].answer.method == ranking["greedy"].answer.method == Method.COUNTED
+    assert holds(ranking["greedy"].gain, world.value(world.greedy) - world.value(world.uniform))

@@ -16,7 +16,7 @@ from pe_cli.estimators import calibration
 from pe_cli.estimators.estimate import Estimate, Method
 from pe_cli.estimators.methods.importance import Weights
 from pe_cli.estimators.thin_labels import without_label_bias
-from pe_cli.models.regressions import MOST_STAGES
+from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.target import Target
 
 # With a smaller share of effective episodes a simulator is the more precise, where one is valid.
