@@ -14,7 +14,7 @@ from benchmarks.tasks.customers import Customers, offer_to_the_active
 
 EPISODES = 2000
 CLICK_LOGS = 40
-DATA_SETS = {1: 200, 2: 100, 5: 50}  # by the number of steps
+DATA_SETS = {1: 200, 2: 100}  # by the number of steps
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "weights": ({"is_sampled": True}, {}),
     "clusters": ({"stores": 30}, {}),
