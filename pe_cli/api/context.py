@@ -29,7 +29,7 @@ def context_of(
         name: getattr(sys.modules.get(name), "__version__", None) or version(name)
         for name in ("numba", "numpy", "scipy", "h5py")
     }
-    is_one_step = setup.stored.survey.counts["terminated"] == setup.stored.n
+    is_one_step = setup.stored.is_one_step
     return Context(
         question=("the mean reward of one decision" if is_one_step else str(question))
         + "; lower is better" * logs.settings.minimize,

@@ -76,8 +76,7 @@ class Scores:
         self.shares = shares / shares.mean()
 
         columns = np.arange(self.states.shape[1])
-        sources = np.append(columns, regressions.label_means.sources).astype(int)
-        self.relevant = np.unique(sources[regressions.columns])
+        self.relevant = np.unique(regressions.sources)
         reading = Reading.fit(self.states, columns, schema.observations)
         if len(reading.sources) > MOST_INPUTS:
             reading = Reading.fit(self.states, self.relevant, schema.observations)

@@ -48,7 +48,7 @@ def in_simulators(find: Callable[[Nuisances, Search], Found], algo: str) -> Plan
 def plan_for(models: Nuisances, has_memory: bool) -> Plan:
     actions, histories, name = models.taken.actions, models.histories, models.logs.name
     rows = models.logs.n
-    is_one_step = models.logs.survey.counts["terminated"] == rows
+    is_one_step = models.logs.is_one_step
     if is_one_step and has_memory:
         raise InputError(f"Each episode of {name} is one step, so there is nothing to remember.")
     simulated = in_simulators(partial(_simulated, has_memory=has_memory), "policy gradient")

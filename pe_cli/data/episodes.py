@@ -75,6 +75,10 @@ class Episodes:
     def count(self) -> int:
         return self.survey.counts["episodes"]
 
+    @property
+    def is_one_step(self) -> bool:
+        return self.survey.counts["terminated"] == self.n
+
     @cached_property
     def roster(self) -> Roster:
         if self.inherited:

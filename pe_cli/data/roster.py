@@ -11,6 +11,11 @@ from pe_cli.data.transitions import Transitions
 EPISODE_FIELDS = ("weights", "clusters", "segments")
 
 
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's: the number of equal weights that would leave a mean as much noise."""
+    return float(weights.sum() ** 2 / (weights @ weights or 1))
+
+
 @dataclass(frozen=True)
 class Roster:
     """Episodes keep their numbers in any subset or resample, so that estimates can be paired."""

@@ -145,15 +145,15 @@ class Appraiser:
     def _segments(self) -> dict[str, dict[str, tuple[int, Assessor | None]]]:
         models, header, found = self.models, self.models.logs.header, {}
         observed = header.observations.names if header.observations else []
-        is_one_step = models.logs.survey.counts["terminated"] == models.logs.n
         for place, column in enumerate(header.segments):
-            values, shares = models.logs.roster.segments, is_one_step or column.name in observed
+            values = models.logs.roster.segments
             assert values is not None
+            shares_dynamics = models.logs.is_one_step or column.name in observed
             counted = models.rows.ledger.counted[models.rows.ledger.firsts] > 0
             found[column.name] = {
                 name: (
                     int(part.sum()),
-                    Assessor(models.within(part, shares))
+                    Assessor(models.within(part, shares_dynamics))
                     if (part & counted).sum() >= LEAST_EPISODES
                     else None,
                 )

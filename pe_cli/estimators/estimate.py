@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.target import Target
 
@@ -115,7 +116,7 @@ class Influence:
         hides its own noise. This undoes that, after Bell and McCaffrey (2002)."""
         own = np.append(shares, 0)[np.minimum(self.units, len(shares))]
         scales = np.sqrt((1 - 1 / len(own)) / np.maximum(1 - own, 1e-9))
-        freedom = min(self.freedom, max(1 / (shares @ shares) - 1, 1))
+        freedom = min(self.freedom, max(effective_size(shares) - 1, 1))
         return Influence(self.units, scales * self.effects, freedom)
 
     def __neg__(self) -> "Influence":

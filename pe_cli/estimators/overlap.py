@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.estimate import Method
 from pe_cli.models.returns import SPENT_DISCOUNT
@@ -23,7 +24,7 @@ class Overlap(NamedTuple):
 def overlap(target: Target, answer: Answer) -> Overlap:
     if target.is_logging_policy:
         shares = target.models.returns.roster.shares
-        return Overlap(effective_episodes=round(float(1 / (shares @ shares)), 6))
+        return Overlap(effective_episodes=round(effective_size(shares), 6))
     chances, weights = target.chances, target.models.rows.sampled.weights
     agreement = None if chances is None else float(np.average(chances, weights=weights))
     return Overlap(agreement, effective_episodes(target), _why_unused(target, answer))
@@ -36,8 +37,7 @@ def effective_episodes(target: Target) -> float | None:
     ledger = target.models.rows.ledger
     counts = ledger.discounts(target.models.asked) > SPENT_DISCOUNT
     ends = ledger.firsts + ledger.by_episode(counts.astype(int)) - 1
-    weights = (ledger.counted * ledger.products(target.row_ratios))[ends]
-    return float(weights.sum() ** 2 / (weights @ weights or 1))
+    return effective_size((ledger.counted * ledger.products(target.row_ratios))[ends])
 
 
 def _why_unused(target: Target, answer: Answer) -> str | None:

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.estimators import calibration
 from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.estimate import Allowance, Estimate, Influence, Reason
@@ -101,7 +102,7 @@ class Sensitivity:
             return
         ends = np.minimum(ledger.lasts, ledger.firsts + int(longest) - 1)
         weights = (ledger.counted * ledger.products(target.row_ratios))[ends]
-        effective = weights.sum() ** 2 / (weights @ weights or 1)
+        effective = effective_size(weights)
         if effective >= calibration.LEAST_EFFECTIVE_EPISODES and self.models.rows.can_learn:
             self.paths = self._paths(weights, int(longest), effective)
             self.units = ledger.roster.units[weights > 0]

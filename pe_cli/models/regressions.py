@@ -111,6 +111,12 @@ class Regressions:
         return Coded(np.hstack(parts, dtype=np.float32), steps.actions, codes, folds)
 
     @property
+    def sources(self) -> np.ndarray:
+        """The observation's column behind each of `columns`, some of which are labels' means."""
+        every = np.append(np.arange(self.sample.points.shape[1]), self.label_means.sources)
+        return every.astype(int)[self.columns]
+
+    @property
     def label_columns(self) -> list[int]:
         return sorted(set(self.label_means.sources))
 
@@ -211,8 +217,7 @@ class Regressions:
         coded, logger, rng = self.coded, self.loggers[0], np.random.default_rng(self.sample.seed)
         rows, *donors = rng.integers(self.sample.n, size=(1 + DONORS, PROBE_ROWS))
         probe = coded.take(rows)
-        columns = np.append(np.arange(self.sample.points.shape[1]), self.label_means.sources)
-        sources = columns.astype(int)[self.columns][self.state_coding.sources]
+        sources = self.sources[self.state_coding.sources]
         usual, strengths = _chance_of_action(logger, probe), {}
         for column in np.unique(sources).tolist():
             places, chances = np.flatnonzero(sources == column), []

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.estimators import calibration
 from pe_cli.estimators.allowances import rare_event, skew, unsupported
 from pe_cli.estimators.estimate import Checks, Declined, Estimate, Influence, Method
@@ -45,7 +46,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     shares = roster.shares
     weights = np.asarray(target.row_ratios) * (rows.followed if rows.is_censored else 1)
 
-    effective = float((shares @ weights) ** 2 / (np.square(shares * weights).sum() or 1))
+    effective = effective_size(shares * weights)
     checks = Checks(effective_episodes=effective if target.has_true_ratios else None)
     if effective < calibration.LEAST_EFFECTIVE_EPISODES:
         reason = f"the weights leave only {effective:.3g} effective episodes"

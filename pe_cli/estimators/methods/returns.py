@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.estimators import calibration
 from pe_cli.estimators.allowances import rare_event, skew
 from pe_cli.estimators.estimate import Allowance, Estimate, Influence, Method, Reason
@@ -66,7 +67,7 @@ def mean_return(models: Nuisances, tails: np.ndarray) -> Estimate:
     returns = models.returns
     values = returns.totals + returns.open_weights * tails
     shares = returns.roster.shares
-    count, mean = 1 / (shares @ shares), float(np.average(values, weights=returns.roster.weights))
+    count, mean = effective_size(shares), float(np.average(values, weights=returns.roster.weights))
     influence = Influence.of(returns.roster.units, shares * (values - mean))
     estimate = Estimate(Method.RETURNS, mean, influence)
     if np.ptp(values) > 1e-12 * abs(mean):

@@ -12,6 +12,7 @@ what is logged, and either they or Q̂ must be right.
 
 import numpy as np
 
+from pe_cli.data.roster import effective_size
 from pe_cli.estimators import calibration
 from pe_cli.estimators.estimate import Estimate, Method
 from pe_cli.estimators.methods.importance import Weights
@@ -37,7 +38,7 @@ def stagewise(target: Target, baseline: Estimate) -> Estimate | None:
         ledger.roster.shares,
         not (models.histories and models.histories.findings.confounding),
     )
-    least = has_rival * GOOD_OVERLAP / (shares @ shares)
+    least = has_rival * GOOD_OVERLAP * effective_size(shares)
     if weights.effective_episodes < max(least, calibration.ENOUGH_EFFECTIVE_EPISODES):
         return None
     values = target.row_values
