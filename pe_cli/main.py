@@ -39,6 +39,9 @@ BLAS_THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# Importing Numba makes many objects and little garbage. Collecting it, as it comes and again at
+# exit, would take a fifth of a small run. So this many objects are made between collections.
+YOUNG_OBJECTS = 100_000
 
 
 @contextmanager
@@ -131,9 +134,7 @@ def main() -> None:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
-    # Importing Numba makes many objects and little garbage. Collecting it, as it comes and again at
-    # exit, would take a fifth of a small run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)
     try:
         pe(prog_name="pe")

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tarfile
@@ -6,7 +7,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import ROOT, SAMPLES, generate
+from pe_cli.main import BLAS_THREAD_VARIABLES, YOUNG_OBJECTS
+
+# Tests run side by side, so each gets one CPU unless it asks for threads. This precedes NumPy.
+os.environ.update(dict.fromkeys((*BLAS_THREAD_VARIABLES, "SLURM_CPUS_PER_TASK"), "1"))
+gc.set_threshold(YOUNG_OBJECTS)
+
+from support import ROOT, SAMPLES, generate  # noqa: E402
 
 # The benchmarks are not installed with the package. Their folder goes last, so that an installed
 # pe_cli is still the one under test.

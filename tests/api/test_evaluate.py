@@ -16,7 +16,7 @@ import click
 import h5py
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pe_cli
 from pe_cli.api.keywords import Keywords
@@ -50,9 +50,14 @@ def test_keywords_are_the_flags():
     )
 
 
-def test_it_leaves_no_trace(capfd):
-    pe_cli.evaluate(MC, algo="saga", epochs=1)
+@pytest.fixture
+def two_blas_threads():
+    pe_cli.evaluate(MC, algo="saga", epochs=1)  # so that every BLAS is loaded
+    with threadpool_limits(2):
+        yield
 
+
+def test_it_leaves_no_trace(two_blas_threads, capfd):
     def state():
         limits = [each["num_threads"] for each in threadpool_info()]
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]

@@ -91,10 +91,9 @@ def test_bad_plots(monkeypatch):
 
 @pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
 def test_each_sweep_config_in_miniature(path):
-    plan, limits = (
-        read_plan(path),
-        {"generate.n": 400, "generate.episodes": 6, "epochs": 2, "seed": 0},
-    )
+    plan = read_plan(path)
+    # Each number of tilings has kernels of its own, and most tests use three.
+    limits = {"generate.n": 400, "generate.episodes": 6, "generate.tilings": 3, "epochs": 2}
     small = (
         {
             name: min(value, limits[name]) if name in limits else value

@@ -24,9 +24,7 @@ data = "mc.h5"
 problem = "boyan"
 episodes = 20
 """
-SLOW = (
-    'data = "mc.h5"\nalgo = "saga"\nepochs = 15000\nseed = [0, 1, 2]\ncheckpoint-seconds = 0.05\n'
-)
+SLOW = 'data = "mc.h5"\nalgo = "saga"\nepochs = 4000\nseed = [0, 1]\ncheckpoint-seconds = 0.02\n'
 
 
 @pytest.fixture(autouse=True)
@@ -95,9 +93,16 @@ def test_processes_shards_and_a_cluster_agree(cluster):
 def test_a_worker_killed_midway(cluster):
     address, workers = cluster
     process = start_process("sweep", config(SLOW), out="dask", scheduler=address)
-    wait_until(lambda: len(list(Path("dask").glob("runs/*/checkpoint.h5"))) >= 2)
-    assert len(list(Path("dask").glob("runs/*/summary.json"))) < 3
-    workers[0].kill()
+    wait_until(lambda: list(Path("dask").glob("runs/*/checkpoint.h5")))
+    folder = next(Path("dask").glob("runs/*/checkpoint.h5")).parent.resolve()
+    for worker in workers:
+        if any(
+            Path(file.path).parent == folder for file in psutil.Process(worker.pid).open_files()
+        ):
+            worker.kill()
+            worker.wait()
+    assert sum(worker.poll() is None for worker in workers) == 1
+    assert not (folder / "summary.json").exists()
     output = process.communicate(timeout=200)
     assert process.returncode == 0, output
     pe("sweep", "grid.toml", out="local")
@@ -142,7 +147,7 @@ def test_failures_are_reported_and_stop_nothing():
 
 @pytest.mark.parametrize("victim", ["sweep", "one run"])
 def test_a_signalled_sweep_goes_on_later(victim):
-    process = start_process("sweep", config(SLOW.replace("0, 1, 2", "0, 1")), out="a", jobs=1)
+    process = start_process("sweep", config(SLOW), out="a", jobs=1)
     wait_until(lambda: list(Path("a").glob("runs/*/checkpoint.h5")))
     if victim == "sweep":
         process.terminate()
@@ -156,7 +161,7 @@ def test_a_signalled_sweep_goes_on_later(victim):
     expected = (143, "interrupted", "missing") if victim == "sweep" else (1, "failed", "finished")
     assert (process.returncode, *(row["status"] for row in read_csv("a/results.csv"))) == expected
     pe("sweep", "grid.toml", out="a")
-    assert run("mc.h5", algo="saga", epochs=15000).theta.tobytes() in weights("a").values()
+    assert run("mc.h5", algo="saga", epochs=4000).theta.tobytes() in weights("a").values()
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_memory_stays_bounded(algo, monkeypatch):
     monkeypatch.setattr(part, "CHUNK_ROWS", 1 << 13)
     peaks = []
     for n in (40000, 40000, 400000):
-        path = generate("mountain-car", n=n, tilings=10, bins=4)
+        path = generate("mountain-car", n=n, bins=4)
         tracemalloc.start()
         run(path, algo=algo)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -17,11 +17,16 @@ BATCH = [name for name, algorithm in ALGORITHMS.items() if not algorithm.is_onli
 ONLINE = [name for name in ALGORITHMS if name not in BATCH]
 
 
+@pytest.fixture(scope="module")
+def main_objective():
+    return Objective(read_data(MC))
+
+
 @pytest.mark.parametrize("algo", ["auto", *BATCH[1:]])
-def test_main_job(algo):
+def test_main_job(algo, main_objective):
     result = run(MC, algo=algo)
     assert (result["status"], result["n"], result["d"]) == ("converged", 5000, 300)
-    assert Objective(read_data(MC)).gap(result.theta) == pytest.approx(result["gap"], abs=1e-12)
+    assert main_objective.gap(result.theta) == pytest.approx(result["gap"], abs=1e-12)
     assert result["gap"] <= 1e-8
 
 

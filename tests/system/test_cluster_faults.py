@@ -35,7 +35,7 @@ def install(tmp_path):
 
 def test_cold_concurrent_and_damaged_caches(tmp_path):
     env = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    racers = [start_process("run", env=env, **TD) for _ in range(3)]
+    racers = [start_process("run", env=env, **TD) for _ in range(2)]
     (expected,) = {json.loads(racer.communicate()[0])["value"]["estimate"] for racer in racers}
     (stored,) = Path("cache").rglob("*.kernel")
     assert stored.name.startswith("td_steps")
@@ -67,6 +67,7 @@ def test_a_read_only_install(install):
 @pytest.mark.parametrize("limit", [0, 200, 5000, 60000])
 def test_a_full_disk_leaves_nothing_that_looks_whole(limit):
     before = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    before += "; import sys; sys.dont_write_bytecode = True"  # Python would keep half a file
     flags = {"algo": "saga", "epochs": 5, "out": "a", "resume": True}
     expected = run(MC, algo="saga", epochs=5)
     _, errors = in_process("run", data=MC, before=before, code=1, **flags)

@@ -27,6 +27,7 @@ def control_group(monkeypatch):
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(f"{text}\n")
 
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK")
     monkeypatch.setattr(machine, "PROC", Path("proc"))
     monkeypatch.setattr(machine, "CGROUP_ROOT", Path("sys"))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
