@@ -70,7 +70,7 @@ def test_a_failure_is_counted_and_shown(body, shown):
 
 
 def test_a_held_out_family_needs_the_flag():
-    assert "only with --held-out" in yardstick("--family=bidding").stderr
+    assert "only with --held-out" in yardstick("--family=quoting").stderr
 
 
 def test_the_peer_finds_the_true_values(tmp_path):

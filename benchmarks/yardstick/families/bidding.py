@@ -18,7 +18,7 @@ from benchmarks.yardstick.world import (
 class Bidding(World):
     """It shows the visitor's intent, the site and the auction's floor."""
 
-    kind, is_held_out = Kind.ONE_STEP, True
+    kind = Kind.ONE_STEP
     steps = 1
 
     def __init__(self, rng: Rng) -> None:

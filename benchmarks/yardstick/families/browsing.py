@@ -19,7 +19,7 @@ from benchmarks.yardstick.world import (
 class Browsing(World):
     """It shows only the page's id. Each reader also has a hidden favourite topic."""
 
-    kind, is_held_out = Kind.HIDDEN, True
+    kind = Kind.HIDDEN
     action_count, steps = 3, 30
     NOTHING, ADVERT, SUGGESTION = range(3)
     TOPICS = 5

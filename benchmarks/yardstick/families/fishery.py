@@ -19,7 +19,7 @@ from benchmarks.yardstick.world import (
 class Fishery(World):
     """It shows a survey's count of fish, and the price. The action is the fleet's effort."""
 
-    kind, is_held_out = Kind.HIDDEN, True
+    kind = Kind.HIDDEN
     action_count, gamma, steps, is_endless = 4, 0.95, 60, True
 
     def __init__(self, rng: Rng) -> None:
