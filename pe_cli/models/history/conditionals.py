@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from functools import partial
+from itertools import cycle
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.heads import Head, Logistics, Mean, Softmax, softmax
 from pe_cli.models.history.network import HeadedNetwork
+from pe_cli.models.history.sparse_start import SparseStart, searched_rows
+from pe_cli.models.history.terms import Term, selected_terms, values_of
+from pe_cli.system.threads import thread_map
 
 # A column with up to FEW_LEVELS values is a category. One with up to MOST_LEVELS may be.
 FEW_LEVELS = 6
@@ -28,13 +33,21 @@ BEYOND = 1e4
 # In rows: the ridge of a linear fit that explains nothing, and of one that is exact.
 NOISY_RIDGE = 100.0
 LEAST_RIDGE = 1e-4
+# A family is worse than another if its held-out loss is higher by this many standard errors.
+WORSE_SCORE = 2.0
+
+Network = Callable[[np.ndarray], np.ndarray]
+
+
+class HasLosses(Protocol):
+    losses: np.ndarray  # on held-out rows, which are the same for every family
+
 
 Fit = TypeVar("Fit")
+Scored = TypeVar("Scored", bound=HasLosses)
 
 
-class Conditional(Protocol):
-    loss: float  # on held-out rows
-
+class Conditional(HasLosses, Protocol):
     def draw(self, inputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """A value for each row, from its two random numbers."""
 
@@ -68,12 +81,13 @@ class Range:
 
 
 class Category:
-    def __init__(self, inputs: np.ndarray, values: np.ndarray, fold: Fold) -> None:
+    def __init__(
+        self, inputs: np.ndarray, values: np.ndarray, fold: Fold, has_terms: bool = False
+    ) -> None:
         self.levels = np.unique(values[fold.training | fold.held])
         numbers = np.searchsorted(self.levels, values)
         self.head = Softmax(np.bincount(numbers[fold.training], minlength=len(self.levels)))
-        self.network = _trained(self.head, inputs, numbers, fold)
-        self.loss = self.network.loss
+        self.network, self.losses = trained(self.head, inputs, numbers, fold, has_terms)
 
     def chances(self, inputs: np.ndarray) -> np.ndarray:
         return softmax(self.network(inputs).astype(float))
@@ -85,20 +99,28 @@ class Category:
 class Quantity:
     """A linear fit, and a mixture round it. A conserved stock or a counter stays exact."""
 
-    def __init__(self, inputs: np.ndarray, values: np.ndarray, fold: Fold) -> None:
+    def __init__(
+        self, inputs: np.ndarray, values: np.ndarray, fold: Fold, has_terms: bool = False
+    ) -> None:
         known = values[fold.training | fold.held]
         self.range, self.line = Range.of(known), Line(inputs, values, fold.training)
         rest = values - self.line(inputs)
-        self.scale, self.network, self.loss = float(rest[fold.training].std()), None, 0.0
-        if self.scale > EXACT * known.std():
-            half = 0.5 if self.range.is_whole else SLIVER * self.scale / 2
-            edges = (rest[:, None] + [-half, half]) / self.scale
-            edges[values <= self.range.low, 0], edges[values >= self.range.high, 1] = (
-                -BEYOND,
-                BEYOND,
-            )
-            self.network = _trained(Logistics(), inputs, edges, fold)
-            self.loss = self.network.loss
+        self.scale = float(rest[fold.training].std())
+        self.network: Network | None = None
+        self.losses = np.zeros(len(searched_rows(np.flatnonzero(fold.held))))
+        if self.scale <= EXACT * known.std():
+            return
+        # The sliver is the same with and without terms, so that their losses can be compared.
+        half = 0.5 if self.range.is_whole else SLIVER * self.scale / 2
+        if has_terms:
+            rows = searched_rows(np.flatnonzero(fold.training))
+            terms = selected_terms(inputs[rows], rest[rows])
+            self.line = Line(inputs, values, fold.training, [t for t in terms if len(t) > 1])
+            rest = values - self.line(inputs)
+            self.scale = float(rest[fold.training].std())
+        edges = (rest[:, None] + [-half, half]) / self.scale
+        edges[values <= self.range.low, 0], edges[values >= self.range.high, 1] = -BEYOND, BEYOND
+        self.network, self.losses = trained(Logistics(), inputs, edges, fold)
 
     def draw(self, inputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         rest = Logistics().draw(self.network(inputs), uniforms) if self.network else 0.0
@@ -108,11 +130,13 @@ class Quantity:
 class Expectation:
     """The mean alone, which is all that a value needs of a reward."""
 
-    def __init__(self, inputs: np.ndarray, values: np.ndarray, fold: Fold) -> None:
+    def __init__(
+        self, inputs: np.ndarray, values: np.ndarray, fold: Fold, has_terms: bool = False
+    ) -> None:
         known = values[fold.training | fold.held]
         self.center, self.scale, self.bounds = known.mean(), known.std(), (known.min(), known.max())
-        self.network = _trained(Mean(), inputs, (values - self.center) / (self.scale or 1), fold)
-        self.loss = self.network.loss
+        targets = (values - self.center) / (self.scale or 1)
+        self.network, self.losses = trained(Mean(), inputs, targets, fold, has_terms)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return np.clip(
@@ -123,21 +147,27 @@ class Expectation:
 class Line:
     """Least squares, with a ridge that only settles what the rows leave open."""
 
-    def __init__(self, inputs: np.ndarray, values: np.ndarray, rows: np.ndarray) -> None:
-        terms = inputs[rows].astype(float)
-        means, mean = terms.mean(axis=0), values[rows].mean()
-        terms -= means
-        gram, moments = terms.T @ terms, terms.T @ (values[rows] - mean)
+    def __init__(
+        self, inputs: np.ndarray, values: np.ndarray, rows: np.ndarray, terms: Sequence[Term] = ()
+    ) -> None:
+        """It reads every input, and also these products of them."""
+        own = inputs[rows]
+        design = np.hstack([own, values_of(terms, own).T], dtype=float)
+        means, mean = design.mean(axis=0), values[rows].mean()
+        design -= means
+        gram, moments = design.T @ design, design.T @ (values[rows] - mean)
         slopes = np.linalg.solve(gram + LEAST_RIDGE * np.eye(len(gram)), moments)
         # Noise in the values calls for a ridge in proportion.
-        unexplained = (values[rows] - mean - terms @ slopes).var() / (values[rows].var() or 1)
-        self.slopes = np.linalg.solve(
+        unexplained = (values[rows] - mean - design @ slopes).var() / (values[rows].var() or 1)
+        slopes = np.linalg.solve(
             gram + (LEAST_RIDGE + NOISY_RIDGE * unexplained) * np.eye(len(gram)), moments
         )
-        self.constant = mean - means @ self.slopes
+        self.terms, self.constant = terms, np.float64(mean - means @ slopes)
+        self.slopes, self.term_slopes = np.split(slopes.astype(np.float32), [own.shape[1]])
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs @ self.slopes.astype(np.float32) + np.float64(self.constant)
+        products = self.term_slopes @ values_of(self.terms, inputs)
+        return inputs @ self.slopes + products + self.constant
 
 
 @dataclass(frozen=True)
@@ -153,15 +183,46 @@ class Learning(Generic[Fit]):
 
 
 def fit_column(inputs: np.ndarray, values: np.ndarray, folds: Sequence[Fold]) -> list[Conditional]:
-    """One for each fold. Where whole numbers may be ids or counts, the first fold decides."""
+    """One for each fold. Whole numbers may be ids or counts."""
     levels = np.unique(values[folds[0].training | folds[0].held])
-    families: list[type] = [Category] if len(levels) <= FEW_LEVELS else [Quantity]
+    families = with_and_without_terms(Category if len(levels) <= FEW_LEVELS else Quantity)
     if FEW_LEVELS < len(levels) <= MOST_LEVELS and not (levels % 1).any():
         families.append(Category)
-    first = min((each(inputs, values, folds[0]) for each in families), key=lambda fit: fit.loss)
-    return [first, *cross_fit(Learning(type(first), inputs, values), folds[1:]).fits]
+    return fit_best(families, inputs, values, folds)
 
 
-def _trained(head: Head, inputs: np.ndarray, targets: np.ndarray, fold: Fold) -> HeadedNetwork:
+def with_and_without_terms(family: Callable[..., Fit]) -> list[Callable[..., Any]]:
+    """A few products suit weak, noisy effects. A network alone suits sharp or tangled ones."""
+    return [family, partial(family, has_terms=True)]
+
+
+def fit_best(
+    families: Sequence[Callable[[np.ndarray, np.ndarray, Fold], Scored]],
+    inputs: np.ndarray,
+    values: np.ndarray,
+    folds: Sequence[Fold],
+) -> list[Scored]:
+    """One fit for each fold. The first fold tries every family, and those that are not surely worse
+    than the best take the folds in turn. Fits that the logs cannot tell apart may still differ
+    where a policy goes, and then the folds' spread shows it."""
+    learners = [Learning(family, inputs, values) for family in families]
+    firsts = list(thread_map(lambda learner: learner.fit(folds[0]), learners))
+    order = np.argsort([fit.losses.mean() for fit in firsts], kind="stable").tolist()
+    best = firsts[order[0]]
+    tied = [learners[each] for each in order if not _is_worse(firsts[each].losses - best.losses)]
+    turns = list(zip(cycle(tied), folds))[1:]
+    return [best, *thread_map(lambda turn: turn[0].fit(turn[1]), turns)]
+
+
+def _is_worse(excess: np.ndarray) -> bool:
+    return bool(excess.sum() > WORSE_SCORE * np.linalg.norm(excess - excess.mean()))
+
+
+def trained(
+    head: Head, inputs: np.ndarray, targets: np.ndarray, fold: Fold, has_terms: bool = False
+) -> tuple[Network, np.ndarray]:
+    """A network, and its losses on the held-out rows."""
     rows = np.flatnonzero(fold.training), np.flatnonzero(fold.held)
-    return HeadedNetwork(head, inputs, targets, *rows, seed=fold.number or 0)
+    kind = SparseStart if has_terms else HeadedNetwork
+    network, scored = kind(head, inputs, targets, *rows, fold.number or 0), searched_rows(rows[1])
+    return network, head.loss(network(inputs[scored]), targets[scored])[0]

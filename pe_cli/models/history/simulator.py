@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.conditionals import (
     Category,
     Conditional,
     Expectation,
-    Learning,
+    fit_best,
     fit_column,
+    with_and_without_terms,
 )
 from pe_cli.models.history.rollouts import Member, Outcome
 from pe_cli.models.history.steps import Encoder, Situation, Steps
@@ -56,24 +57,21 @@ def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain
     endings: list = [bool(ended[may_go_on].all())] * len(folds)
     if ended[may_go_on].any() and not endings[0]:
         own = [fold.within(may_go_on) for fold in folds]
-        endings = list(cross_fit(Learning(Category, inputs, ended), own).fits)
+        endings = fit_best(with_and_without_terms(Category), inputs, ended, own)
     going_on, columns = [fold.within(~ended) for fold in folds], dict[int, list[Conditional]]()
     for column in encoder.changing.tolist():
         report(f"learning a simulator's column {len(columns) + 1} of {len(encoder.changing)}")
         values = steps.there[:, column]
         if encoder.states.embedding.size:
             action = inputs.shape[1] - len(encoder.actions.sources) if steps.is_discrete else None
-            learner = Learning(partial(Successors, encoder.states, action), inputs, values)
-            columns[column] = list(cross_fit(learner, going_on).fits)
+            families = with_and_without_terms(partial(Successors, encoder.states, action))
+            columns[column] = fit_best(families, inputs, values, going_on)
         else:
             columns[column] = fit_column(inputs, values, going_on)
         inputs = _chained(inputs, encoder.states.of_column(column, values), ended)
-    rewards = cross_fit(
-        Learning(Expectation, np.column_stack([inputs, ended]), steps.rewards), folds
-    )
     return [
         Chain(encoder, endings[k], {column: fits[k] for column, fits in columns.items()}, reward)
-        for k, reward in enumerate(rewards.fits)
+        for k, reward in enumerate(_fit_rewards(inputs, steps, folds))
     ]
 
 
@@ -106,9 +104,14 @@ def with_own_rewards(
 ) -> list[Rewarded]:
     inputs = np.hstack([encoder(encoder.logged(steps)), encoder.actions(steps.actions)])
     inputs = _chained(inputs, encoder.states(steps.there), steps.terminals)
-    learner = Learning(Expectation, np.column_stack([inputs, steps.terminals]), steps.rewards)
-    fits = cross_fit(learner, folds).fits
+    fits = _fit_rewards(inputs, steps, folds)
     return [Rewarded(member, encoder, fit) for member, fit in zip(members, fits, strict=True)]
+
+
+def _fit_rewards(inputs: np.ndarray, steps: Steps, folds: list[Fold]) -> list[Expectation]:
+    """`inputs` have the next observation too."""
+    inputs = np.column_stack([inputs, steps.terminals])
+    return fit_best(with_and_without_terms(Expectation), inputs, steps.rewards, folds)
 
 
 def _chained(inputs: np.ndarray, codes: np.ndarray, ended: np.ndarray) -> np.ndarray:

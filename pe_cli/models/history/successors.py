@@ -10,8 +10,8 @@ import numpy as np
 
 from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.coding import Coding
+from pe_cli.models.history.conditionals import trained
 from pe_cli.models.history.heads import Softmax
-from pe_cli.models.history.network import HeadedNetwork
 
 # So many logged successors, evenly spread over a cell's, stand for them all.
 CANDIDATES = 16
@@ -46,14 +46,20 @@ class Tilt:
 
 class Successors:
     def __init__(
-        self, coding: Coding, action: int | None, inputs: np.ndarray, values: np.ndarray, fold: Fold
+        self,
+        coding: Coding,
+        action: int | None,
+        inputs: np.ndarray,
+        values: np.ndarray,
+        fold: Fold,
+        has_terms: bool = False,
     ) -> None:
         """`action` is the column of `inputs` that numbers a discrete action."""
         self.ids, self.column, self.action = coding.ids, coding.embedded, action
         self.codes = coding.of_column(self.column, self.ids)[:, 0]
         self.actions = np.unique(inputs[:, action]) if action else np.zeros(1)
         (here, cells), there = self._places(inputs), np.searchsorted(self.ids, values)
-        rows, held = np.flatnonzero(fold.training), np.flatnonzero(fold.held)
+        rows = np.flatnonzero(fold.training)
         order = rows[np.lexsort((coding.embedding[there[rows], 0], cells[rows]))]
         # A cell with no rows borrows its id's, and an id with none borrows all.
         sizes = np.bincount(cells[rows], minlength=len(self.ids) * len(self.actions))
@@ -63,15 +69,10 @@ class Successors:
         self.firsts = np.select([sizes > 0, by_id > 0], [self.firsts, shared], 0)
         self.sizes = np.select([sizes > 0, by_id > 0], [sizes, by_id], len(rows))
 
-        self.head = Tilt(
-            coding.embedding[:, TILTED],
-            here[rows],
-            there[rows],
-        )
+        self.head = Tilt(coding.embedding[:, TILTED], here[rows], there[rows])
         others = self._candidates(cells, np.random.default_rng(0).random(len(cells)))
         targets = np.column_stack([here, there, others]).astype(np.int16)
-        self.network = HeadedNetwork(self.head, inputs, targets, rows, held, fold.number or 0)
-        self.loss = self.network.loss
+        self.network, self.losses = trained(self.head, inputs, targets, fold, has_terms)
 
     def draw(self, inputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         here, cells = self._places(inputs)
