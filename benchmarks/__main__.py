@@ -1,4 +1,3 @@
-import gc
 import importlib
 import os
 import platform
@@ -8,6 +7,7 @@ from pathlib import Path
 import click
 
 from pe_cli.main import BLAS_THREAD_VARIABLES
+from pe_cli.system.startup import collect_garbage_seldom
 
 SPEED = ("steps", "ilstd", "assembly", "commands", "large", "reading", "growth", "release")
 SOLVERS = ("tuning", "one_pass")
@@ -28,7 +28,7 @@ def main(sections: tuple[str, ...], folder: Path | None) -> None:
     """Print each section as a Markdown table. The default is every speed section."""
     # Peers get threads only where a section gives them some.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
-    gc.set_threshold(100_000)  # as the pe command does
+    collect_garbage_seldom()  # as the pe command does
     from benchmarks.harness import Bench
 
     names = [name for section in sections or ("speed",) for name in GROUPS.get(section, [section])]

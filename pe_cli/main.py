@@ -1,7 +1,5 @@
 """The `pe` command: dispatch, messages and exit codes."""
 
-import atexit
-import gc
 import importlib
 import io
 import logging
@@ -14,7 +12,7 @@ from typing import Any
 
 import click
 
-from pe_cli.system import signals
+from pe_cli.system import signals, startup
 from pe_cli.system.errors import RAISED_BY, InputError, PeError
 from pe_cli.system.version import __version__
 from pe_cli.system.wording import as_flags
@@ -39,9 +37,6 @@ BLAS_THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-# Importing Numba makes many objects and little garbage. Collecting it, as it comes and again at
-# exit, would take a fifth of a small run. So this many objects are made between collections.
-YOUNG_OBJECTS = 100_000
 
 
 @contextmanager
@@ -120,6 +115,7 @@ def pe() -> None:
     """
 
 
+@startup.with_roomy_stack
 def main() -> None:
     # pe runs BLAS calls side by side itself, so that the bits ignore the thread count.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
@@ -134,9 +130,10 @@ def main() -> None:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
-    gc.set_threshold(YOUNG_OBJECTS)
-    atexit.register(gc.freeze)
+    startup.collect_garbage_seldom()
     try:
+        if sys.argv[2:] and not {"-h", "--help"} & set(sys.argv):  # help needs no NumPy
+            startup.defer_unused_imports()
         pe(prog_name="pe")
     finally:
         # The result is complete, but a policy's exit handlers and threads may still print.

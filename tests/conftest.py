@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 import tarfile
@@ -7,11 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pe_cli.main import BLAS_THREAD_VARIABLES, YOUNG_OBJECTS
+from pe_cli.main import BLAS_THREAD_VARIABLES
+from pe_cli.system import startup
 
 # Tests run side by side, so each gets one CPU unless it asks for threads. This precedes NumPy.
 os.environ.update(dict.fromkeys((*BLAS_THREAD_VARIABLES, "SLURM_CPUS_PER_TASK"), "1"))
-gc.set_threshold(YOUNG_OBJECTS)
+startup.collect_garbage_seldom()
+startup.with_roomy_stack(pytest.Function.runtest)
 
 from support import ROOT, SAMPLES, generate  # noqa: E402
 

@@ -147,3 +147,11 @@ def test_ctrl_c_stops_a_sweeps_runs_on_the_workers(dask):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiting:
         assert "Waiting for workers" in waiting.stderr.readline()
         waiting.kill()
+
+
+def test_unused_parts_of_numpy_load_only_when_asked_for():
+    before = (
+        "import atexit, sys; atexit.register(lambda: print('numpy.f2py.f2py2e' in sys.modules, "
+        "__import__('numpy.testing').testing.assert_equal.__name__))"
+    )
+    assert in_process("inspect", MC, before=before)[1].split() == ["False", "assert_equal"]
