@@ -35,6 +35,7 @@ from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.history.misses import Misses
 from pe_cli.models.history.occupancy import Leaving, Occupancy
 from pe_cli.models.history.rollouts import Totals, Visit
+from pe_cli.models.history.row_weights import LocalWeights, RowWeights
 from pe_cli.models.history.world import World
 from pe_cli.models.layers import growth
 from pe_cli.models.sample import Sample
@@ -104,7 +105,8 @@ def corrected(
         return replace(estimate, unsupported=Leaving.of(world, pilot).share)
     source, seed, ridge = world.sample.source, world.sample.seed, calibration.REPRESENTER_RIDGE
     occupancy = Occupancy.of(world, pilot)
-    representer = occupancy.representer(ridge)
+    is_dose = world.steps.terminals.all() and not world.steps.is_discrete
+    weights_of = LocalWeights(occupancy, ridge, actor) if is_dose else RowWeights(occupancy, ridge)
     wanted = (
         _effort(world)
         * growth(world.sample.n) ** 0.5
@@ -115,11 +117,12 @@ def corrected(
     errors, returns, squares, luck = Sums(), Sums(), 0.0, 0.0
     for number, (batch, surprises) in enumerate(world.surprises()):
         residuals = occupancy.residuals(surprises, batch.sample.ages)
-        terms = surprises.pairs @ representer.astype(np.float32) * residuals
+        weights = weights_of(batch, surprises)
+        terms = weights * residuals
         errors.add(batch.labels, terms, np.bincount(batch.folds, terms, FOLDS))
         squares += residuals @ residuals
         if not number:
-            weights = surprises.pairs[:: 1 + len(terms) // FOOTPRINT_ROWS] @ representer
+            footprint = weights[:: 1 + len(terms) // FOOTPRINT_ROWS].astype(float)
         if len(starts := batch.sample.starts):
             # A fresh stream, so that the luck of these rollouts is the same for every policy.
             rng = np.random.default_rng([seed, 7, number])
@@ -146,8 +149,8 @@ def corrected(
         float(returns.total / count + share * correction),
         influence,
         jackknife=trust.fold_spread * spread,
-        extra_variance=float(used**2 * squares / source.n * ridge * representer @ representer),
-        footprint=Footprint(world, weights - weights.mean()),
+        extra_variance=float(used**2 * squares / source.n * weights_of.unbalanced),
+        footprint=Footprint(world, footprint - footprint.mean()),
     )
 
 

@@ -16,7 +16,7 @@ FLAG_GAIN = 3
 
 class Bases:
     def __init__(self, encoder: Encoder, state_codes: int) -> None:
-        is_flag, action_codes = encoder.states.is_flag, len(encoder.actions.sources)
+        is_flag, action_codes = encoder.is_flag, len(encoder.actions.sources)
         self.numbers = np.flatnonzero(~is_flag)
         columns, habits = len(self.numbers), encoder.habits
         # What an action does may depend on these.

@@ -86,8 +86,9 @@ def diagnose(
         return Findings()
     every_name: list[str | int] = ["reward", "ending", *columns[encoder.changing].tolist()]
     names, is_last = [every_name[each] for each in varies], encoder.is_last(steps.ages)
-    present = np.column_stack([encoder.states(steps.here), is_last]).astype(np.float32)
-    past, actions = encoder.past(encoder.logged(steps)), encoder.actions(steps.actions)
+    logged = encoder.logged(steps)
+    present = np.column_stack([encoder.present(steps.here, logged.folds), is_last])
+    past, actions = encoder.past(logged), encoder.actions(steps.actions)
     base: Regression
     if states is None:
         base = Smoother(present, actions)

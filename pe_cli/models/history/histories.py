@@ -8,6 +8,7 @@ import numpy as np
 from pe_cli.data.policy import Actor, started
 from pe_cli.models.history.diagnosis import diagnose
 from pe_cli.models.history.findings import Findings
+from pe_cli.models.history.label_codes import LabelCodes
 from pe_cli.models.history.recall import recalling
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
@@ -54,7 +55,13 @@ class Histories:
     @cached_property
     def columns(self) -> np.ndarray:
         """Those that matter to the value of any policy."""
-        return self.whole.columns if self.whole else self._screened([])
+        return self.whole.columns if self.whole else self._screened(self.label_columns)
+
+    @cached_property
+    def label_columns(self) -> list[int]:
+        """Those of many labels that differ in their rewards, endings or actions."""
+        steps = Steps.of(self.sample, self.models.actions).in_folds(self.sample.homes)
+        return LabelCodes(steps, range(steps.here.shape[1]), steps.there[:, :0]).columns
 
     @cached_property
     def findings(self) -> Findings:
@@ -66,7 +73,7 @@ class Histories:
         report("testing whether the past matters")
         steps, has_actions = Steps.of(sample, models.actions), bool(models.actions)
         return diagnose(
-            steps,
+            steps.in_folds(sample.homes),
             models.question,
             sample.units,
             sample.folds[0],
@@ -100,7 +107,8 @@ class Histories:
         if not self.can_simulate or self.findings.history or self.models.is_tabular:
             return self.can_simulate and bool(self.findings.history)
         varying = np.count_nonzero(np.ptp(self.sample.points, axis=0))
-        return self.findings.is_noisy or bool(varying - len(self.columns) >= IRRELEVANT * varying)
+        is_blurred = varying - len(self.columns) >= IRRELEVANT * varying
+        return bool(self.findings.is_noisy or is_blurred or self.label_columns)
 
     @cached_property
     def logged_world(self) -> World:

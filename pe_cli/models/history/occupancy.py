@@ -48,12 +48,6 @@ class Occupancy:
         sums = (gamma**each.step * world.pairs(each).sum(axis=0, dtype=float) for each in visits)
         return cls(world, sum(sums, np.zeros(len(world.gram))) / count, _values(world, visits))
 
-    def representer(self, ridge: float) -> np.ndarray:
-        """β, such that φᵀβ is how much a logged row counts: the policy's discounted visits over
-        the number of such rows. It balances the features, as far as `ridge` rows allow."""
-        gram = self.world.sample.source.n * self.world.gram
-        return np.linalg.solve(gram + ridge * np.eye(len(gram)), self.mean_pair)
-
     def residuals(self, surprises: Surprises, ages: np.ndarray) -> np.ndarray:
         """r + γ V(h') less the simulator's expectation of it, for each logged row."""
         question = self.world.question

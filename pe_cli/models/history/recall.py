@@ -22,8 +22,11 @@ IDLE_LAGS = 1e-4
 
 def recalling(steps: Steps, question: Question, units: np.ndarray) -> Encoder:
     encoder = Encoder(steps, question, USUAL_LAGS)
-    signals, memory = encoder.signals(steps.here, steps.actions), encoder.logged(steps).memory
-    present, actions = encoder.states(steps.here), encoder.actions(steps.actions)
+    signals, (_, memory, _, folds) = (
+        encoder.signals(steps.here, steps.actions),
+        encoder.logged(steps),
+    )
+    present, actions = encoder.present(steps.here, folds), encoder.actions(steps.actions)
     outcomes = steps.outcomes(encoder.changing)[0]
     if encoder.states.embedding.size:
         outcomes = np.hstack([outcomes, encoder.states(steps.there)[:, ~encoder.states.is_flag]])

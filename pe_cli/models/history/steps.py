@@ -9,6 +9,7 @@ import numpy as np
 from pe_cli.data.actions import ActionSet
 from pe_cli.models.history.coding import Coding, products, standardised
 from pe_cli.models.history.embedding import with_embedding
+from pe_cli.models.history.label_codes import LabelCodes
 from pe_cli.models.history.memory import MEANS, advanced, clocks, remembered
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
@@ -29,6 +30,7 @@ class Steps:
     ages: np.ndarray
     is_discrete: bool
     with_reward: bool = False
+    folds: np.ndarray | None = None  # that hold each row out. Without them, no label is coded
 
     @classmethod
     def of(cls, sample: Sample, actions: ActionSet | None) -> Self:
@@ -39,6 +41,9 @@ class Steps:
             taken = actions.numbers(taken)[:, None]
         here, there = points[: data.n], points[data.successors]
         return cls(here, there, taken, data.rewards, data.terminals, sample.ages, is_discrete)
+
+    def in_folds(self, folds: np.ndarray) -> Self:
+        return replace(self, folds=folds)
 
     def action_coding(self) -> Coding:
         return Coding.fit(self.actions, MOST_ACTIONS if self.is_discrete else 0)
@@ -67,6 +72,7 @@ class Situation(NamedTuple):
     observations: np.ndarray
     memory: np.ndarray
     ages: np.ndarray
+    folds: np.ndarray  # a label's codes come from the other folds
 
     def take(self, rows: np.ndarray | slice) -> "Situation":
         return Situation(*(each[rows] for each in self))
@@ -81,6 +87,11 @@ class Encoder:
         self.changing = np.flatnonzero((steps.there != steps.here).any(axis=0))
         if len(self.changing) == 1:
             self.states = with_embedding(self.states, self.changing[0], steps)
+        embedded = [self.states.embedded] if self.states.embedding.size else []
+        columns = [each for each in range(steps.here.shape[1]) if each not in embedded]
+        self.labels = LabelCodes(steps, columns, steps.there)
+        # Marks the flags among the codes of the `present`.
+        self.is_flag = np.append(self.states.is_flag, np.zeros(self.labels.count, bool))
         codes = len(self.actions.sources)
         self.action_signals = min(codes, MOST_SIGNALS) if steps.is_discrete else codes
         # Flags are signals only where they are few. Numbers and embeddings always are.
@@ -103,23 +114,24 @@ class Encoder:
 
     def logged(self, steps: Steps) -> Situation:
         memory = remembered(self.signals(steps.here, steps.actions), steps.ages, self.lags or 1)
-        return Situation(steps.here, memory, steps.ages)
+        folds = 0 * steps.ages if steps.folds is None else steps.folds
+        return Situation(steps.here, memory, steps.ages, folds)
 
     def first(self, observations: np.ndarray) -> Situation:
         signals = self.signals(observations[:1], self.actions.center[None]).shape[1]
         memory = np.zeros((len(observations), MEANS + (self.lags or 1), signals), np.float32)
-        return Situation(observations, memory, np.zeros(len(observations), int))
+        return Situation(observations, memory, *np.zeros((2, len(observations)), int))
 
     def after(self, now: Situation, actions: np.ndarray, observations: np.ndarray) -> Situation:
         memory = advanced(now.memory, self.signals(now.observations, actions), now.ages)
-        return Situation(observations, memory, now.ages + 1)
+        return Situation(observations, memory, now.ages + 1, now.folds)
 
     @property
     def habits(self) -> np.ndarray:
         """The places, among a situation's codes, of the actions' two faster running means."""
         signals = self.first(self.states.center[None]).memory.shape[2]
         own = np.arange(min(self.action_signals, signals))
-        return len(self.states.sources) + np.append(own, signals + own)
+        return len(self.is_flag) + np.append(own, signals + own)
 
     def covers(self, other: "Encoder") -> bool:
         """Whether it remembers all that another does, of the same steps."""
@@ -130,6 +142,10 @@ class Encoder:
         """Whether the step limit ends the episode there."""
         return ages + 1 == (self.step_limit or 0)
 
+    def present(self, observations: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        codes = self.states(observations)
+        return np.hstack([codes, self.labels(observations, folds)]) if self.labels.parts else codes
+
     def past(self, now: Situation) -> np.ndarray:
         """All the codes of a situation that follow the observation's."""
         parts = [now.memory.reshape(len(now.ages), math.prod(now.memory.shape[1:]))]
@@ -139,4 +155,4 @@ class Encoder:
         return np.hstack(parts, dtype=np.float32)
 
     def __call__(self, now: Situation) -> np.ndarray:
-        return np.hstack([self.states(now.observations), self.past(now)])
+        return np.hstack([self.present(now.observations, now.folds), self.past(now)])

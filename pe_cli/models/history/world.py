@@ -57,13 +57,13 @@ class World:
         Without them it learns chains of networks."""
         self.sample, self.actions, self.question, self.columns = sample, actions, question, columns
         self.with_reward = findings.logger_reads_rewards
+        self.is_smooth, self.learned_from = bool(members), sample
         self.steps = steps = self.steps_of(sample)
         self.encoder = encoder = (
             recalling(steps, question, sample.units)
             if findings.history
             else Encoder(steps, question, 0)
         )
-        self.is_smooth, self.learned_from = bool(members), sample
         self.members = members or fit_members(steps, encoder, sample.folds)
         self.levels = Levels(steps.here, steps.there, encoder.changing)
         codes = encoder(encoder.first(steps.here[:1])).shape[1]
@@ -92,7 +92,8 @@ class World:
         return self.learned_from.homes_of(sample.roster)[np.cumsum(sample.data.firsts) - 1]
 
     def steps_of(self, sample: Sample) -> Steps:
-        return Steps.of(sample, self.actions).only(self.columns, self.with_reward)
+        steps = Steps.of(sample, self.actions).only(self.columns, self.with_reward)
+        return steps.in_folds(self._homes(sample))
 
     @cached_property
     def logged(self) -> Situation:
@@ -199,7 +200,8 @@ class World:
             strata = rng.random((draws, *member.randoms)).argsort(axis=0) / draws
             outcomes = [member.step(*given, (shifts + each) % 1) for each in strata]
             for drawn in outcomes:
-                onward = self.bases.of_states(np.hstack([encoder.states(drawn.observations), past]))
+                present = encoder.present(drawn.observations, now.folds[rows])
+                onward = self.bases.of_states(np.hstack([present, past]))
                 features[rows] -= onward * (~drawn.ended[:, None] / np.float32(draws))
                 rewards[rows] -= drawn.rewards / draws
                 endings[rows] -= drawn.ended / draws
