@@ -42,6 +42,7 @@ from pe_cli.results.summaries import Context
 from pe_cli.store.json_files import plain_values
 from pe_cli.system.errors import InputError
 from pe_cli.system.progress import Progress
+from pe_cli.system.spreading import spreading_over
 
 # Earlier releases kept a fifth of the episodes back unless they were told otherwise. A search whose
 # identity lacks this is one of theirs, and goes on as it began.
@@ -85,7 +86,11 @@ def improved(
     controller = Controller(settings.policy, settings.tune) if settings.tune else None
     given = {"to tune": controller.at(controller.middle)} if controller else {}
     logs = Logs.of(data, settings, cast(dict, given), with_actions=True)
-    with Job(to, logs.files, caller) as job, resources(settings.threads):
+    with (
+        Job(to, logs.files, caller) as job,
+        resources(settings.threads),
+        spreading_over(settings.scheduler),
+    ):
         stored, stored_map, policies = logs.read(None)
         setup = Setup.of(stored, replace(settings, holdout=None), settings.seed)
         setup = replace(setup, actions=ActionSet.of(stored))
@@ -179,7 +184,7 @@ def _plan(
             world, bound = world_of(models, policies[0]), partial(controller.bound, policies[0])
             return tuned(models, search, world, bound, controller.ranges)
 
-        return in_simulators(find, "tuning")
+        return replace(in_simulators(find, "tuning"), runs_given_code=True)
     plan = plan_for(setup.models, settings.memory)
     if settings.depth:
         return replace(plan, find=partial(with_rule, plan.find, settings.depth))

@@ -52,6 +52,7 @@ class SharedKeywords(PredictKeywords, total=False):
     action_type: Literal["discrete", "continuous"] | None
     seed: int
     threads: int | None
+    scheduler: str | None
     # A ranking takes these only with fixed features, and improving only with `plain`.
     lam: float | None
     reg: float | None
@@ -79,7 +80,6 @@ class RankKeywords(SharedKeywords, total=False):
     action_high: float | Sequence[float] | None
     scaled_actions: bool | None
     network_output: str | Sequence[str] | Mapping[str, str] | None
-    scheduler: str | None
 
 
 class ImproveKeywords(SharedKeywords, total=False):

@@ -1,8 +1,10 @@
 """pe_cli.rank"""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
-from typing import Any, Unpack
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from pe_cli.api.session import resources
 from pe_cli.api.settings import FIXED_MODEL_SETTINGS, RankSettings
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy, with_choices
+from pe_cli.data.transitions import Transitions
+from pe_cli.data.whole import whole_episodes
+from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.appraisal import Appraisal, Appraiser
 from pe_cli.estimators.combine import SavedModel
 from pe_cli.estimators.comparison import compare
@@ -28,9 +33,14 @@ from pe_cli.results.data import describe_data
 from pe_cli.results.summaries import LOGGED, Ranked, RankingSummary
 from pe_cli.solvers.driver import Driver
 from pe_cli.store.rankings import RankingFolder
-from pe_cli.system.errors import InputError
+from pe_cli.system.errors import InputError, PeError
+from pe_cli.system.once import fitting
 from pe_cli.system.progress import Progress
 from pe_cli.system.shortage import Shortages
+from pe_cli.system.spreading import spread, spreading_over
+
+# A policy that is sent to a cluster must give the same answers there, at about so many rows.
+PROBE_ROWS = 2000
 
 
 def rank(
@@ -64,16 +74,16 @@ def ranked(
     logs = Logs.of(data, settings, {str(name): spec for name, spec in specs.items()})
     with (
         Job(to, logs.files, caller, RankingFolder) as job,
-        resources(settings.threads, settings.scheduler) as mapper,
+        resources(settings.threads),
+        spreading_over(settings.scheduler),
         closing(Progress("rank", len(specs), caller.progress, "policy")) as bar,
     ):
-        episodes, stored_map, policies = logs.read(mapper)
+        episodes, stored_map, policies = logs.read(None)
         setup = Setup.of(episodes, settings, settings.seed, policies[0])
-        answers, reports = {}, {}
-        for name, appraisal in _appraisals(setup, policies, settings, stored_map, bar):
-            answers[name], reports[name] = appraisal.effect.answer, AnswerReport.in_full(appraisal)
+        judged = _judged(setup, policies, settings, stored_map, bar)
+        answers = {name: each.answer for name, each in judged.items()}
         standings = compare(answers, settings.minimize).standings
-        rows = [Ranked(each.name, reports[each.name], list(each.beats)) for each in standings]
+        rows = [Ranked(each.name, judged[each.name].report, list(each.beats)) for each in standings]
         warnings = [
             f"{name}: {text}" for name, each in answers.items() for text in model_warnings(each)
         ]
@@ -84,32 +94,73 @@ def ranked(
         return ranking
 
 
-def _appraisals(
+class Judged(NamedTuple):
+    answer: Answer
+    report: AnswerReport
+
+    @classmethod
+    def of(cls, appraisal: Appraisal) -> Self:
+        return cls(appraisal.effect.answer, AnswerReport.in_full(appraisal))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    policy: Policy
+    logs: Episodes
+
+    def __reduce__(self) -> tuple:
+        """Another process imports a policy's modules afresh, so its copy may be another policy."""
+        probe = next(whole_episodes(self.logs.chunks(), PROBE_ROWS))
+        return _arrived, (self.policy, probe, _probed(self.policy, probe))
+
+
+@dataclass(frozen=True)
+class Judge:
+    appraiser: Appraiser
+    settings: RankSettings
+    stored_map: FeatureMap | None
+    is_fixed: bool  # whether each policy also has a model on fixed features
+
+    def __call__(self, candidate: Candidate) -> Judged:
+        policy, models, fitted, model = candidate.policy, self.appraiser.models, None, None
+        # One object that remembers cannot run two sets of episodes at once.
+        with fitting(self, "memory") if policy.has_memory else nullcontext():
+            if self.is_fixed:
+                fitted = _fitted(models.logs, policy, self.settings, self.stored_map)
+                model = SavedModel(fitted.value, True, is_iterate=not self.settings.is_direct)
+            target = Target(models, policy=policy, fitted=fitted)
+            return Judged.of(self.appraiser.appraise(target, model))
+
+
+def _judged(
     setup: Setup,
     policies: list[Policy],
     settings: RankSettings,
     stored_map: FeatureMap | None,
     bar: Progress,
-) -> Iterator[tuple[str, Appraisal]]:
-    episodes = setup.stored
-    is_fixed = settings.features or stored_map or not episodes.header.observations
+) -> dict[str, Judged]:
+    is_fixed = bool(settings.features or stored_map or not setup.stored.header.observations)
     if not is_fixed:
         refusal = "In a ranking, `{}` applies to fixed `features`. Name some, or drop it."
         settings.refuse(FIXED_MODEL_SETTINGS, refusal)
     appraiser = Appraiser(setup.models, settings.metric_goals(), settings.confounding)
-    sample = setup.models.sample.data
-    # Every policy is asked first, so that a fault in the last shows at once.
-    choices = [
-        policy.in_chunk(sample, np.random.default_rng([settings.seed, 0, 0])) for policy in policies
-    ]
-    yield LOGGED, appraiser.appraise(Target(setup.models))
-    for number, (policy, own) in enumerate(zip(policies, choices, strict=True)):
-        fitted = _fitted(episodes, policy, settings, stored_map) if is_fixed else None
-        target = Target(setup.models, own, policy=policy, fitted=fitted)
-        is_iterate = not settings.is_direct
-        model = SavedModel(fitted.value, True, is_iterate=is_iterate) if fitted else None
-        yield policy.name, appraiser.appraise(target, model)
-        bar.update(number + 1)
+    judge = Judge(appraiser, settings, stored_map, is_fixed)
+    first, *others = (Candidate(each, setup.stored) for each in policies)
+    # The first policy goes alone. It fits the models that all share, and those are spread instead.
+    found = [Judged.of(appraiser.appraise(Target(setup.models))), judge(first)]
+    bar.update(1)
+    found += spread(judge, others, lambda done: bar.update(1 + done))
+    return dict(zip([LOGGED, *(each.name for each in policies)], found, strict=True))
+
+
+def _probed(policy: Policy, probe: Transitions) -> np.ndarray:
+    return policy.in_chunk(probe, np.random.default_rng(0))
+
+
+def _arrived(policy: Policy, probe: Transitions, choices: np.ndarray) -> SimpleNamespace:
+    if not np.array_equal(_probed(policy, probe), choices):
+        raise PeError(f"the policy {policy.name} gives other answers there")
+    return SimpleNamespace(policy=policy)
 
 
 def _fitted(

@@ -51,6 +51,9 @@ from pe_cli.system.signals import Signals
 @setting_option("max_epochs", "With --plain: the budget of each solve.")
 @setting_option("seed", "The same seed gives the same bits.")
 @setting_option("threads", "[default: the CPUs this process may use]")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Spread the models and the searches over Dask."
+)
 @setting_option("checkpoint_seconds", "Time between checkpoints.")
 @click.option("--config", type=PATH, metavar="FILE", help="A TOML file of flags.")
 @overwrite_option

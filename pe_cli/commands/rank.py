@@ -43,6 +43,9 @@ from pe_cli.system.progress import Display
 @setting_option("seed", "The same seed gives the same bits.")
 @setting_option("threads", "[default: the CPUs this process may use]")
 @click.option(
+    "--scheduler", metavar="ADDRESS", help="Spread the models and the policies over Dask."
+)
+@click.option(
     "--config", type=PATH, metavar="FILE", help="A TOML file of flags. The command line wins."
 )
 @overwrite_option

@@ -11,7 +11,7 @@ logging policy.
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from pe_cli.models.layers import forward
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.regressions import Coded
 from pe_cli.policies.neural import NeuralPolicy, Reading
+from pe_cli.system.once import cached_property
 
 # No row weighs more than this many times the number of actions, unless only the weights are right.
 MOST_WEIGHT = 4.0

@@ -29,6 +29,7 @@ class Plan:
     folds: int = MODEL_FOLDS
     least_rows: int = 1
     simulates: bool = False
+    runs_given_code: bool = False  # which may keep state, so its searches take turns
 
     def lack(self, models: Nuisances) -> str | None:
         """Why it cannot learn from these episodes."""

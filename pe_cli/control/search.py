@@ -5,6 +5,7 @@ import hashlib
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pe_cli.features.base import FeatureMap
 from pe_cli.policies.acting import Acting
 from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.solvers.status import Status
+from pe_cli.system.spreading import on_calling_thread
 
 LOG_HEAD = "iteration,candidate,changed,score\n"
 MOST_ITERATIONS = 40
@@ -80,9 +82,17 @@ class Search:
     def tried(self, name: str, work: Callable[[], Record]) -> Record:
         """The work is done unless the search did it before it was resumed."""
         if self.prefix + name not in self.records:
-            self.records[self.prefix + name] = work()
-            self.on_record(self)
+            on_calling_thread(partial(self.add, {self.prefix + name: work()}))
         return self[name]
+
+    def add(self, records: dict[str, Record]) -> None:
+        if records.keys() - self.records.keys():
+            self.records.update(records)
+            self.on_record(self)
+
+    def __reduce__(self) -> tuple:
+        """A copy on another machine saves nothing. Its records are added when it returns."""
+        return partial(Search, sign=self.sign, prefix=self.prefix), (self.records,)
 
     def __getitem__(self, name: str) -> Record:
         return self.records[self.prefix + name]

@@ -1,7 +1,7 @@
 """A search in the learned simulators, from a linear controller to a small network."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pe_cli.models.nuisances import Nuisances
 from pe_cli.policies.acting import Acting
 from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.policies.neural import RATES, NeuralPolicy, Reading, RecurrentPolicy
+from pe_cli.system.once import cached_property
 
 HIDDEN = (32, 32)
 LINEAR_ITERATIONS = 12

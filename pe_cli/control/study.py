@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from pe_cli.control.action_values import value_model
 from pe_cli.control.plan import Plan
-from pe_cli.control.search import Found, Search
+from pe_cli.control.search import Found, Record, Search
 from pe_cli.control.verdict import FoldPolicies, Folds, beside, target_on
 from pe_cli.data.episodes import Episodes
 from pe_cli.data.policy import Policy
@@ -22,6 +22,8 @@ from pe_cli.models.target import Target
 from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.policies.training import Training
 from pe_cli.system.errors import InputError
+from pe_cli.system.once import cached_property
+from pe_cli.system.spreading import spread
 
 # With fewer episodes or clusters, nothing judges the policy unless that is asked for.
 LEAST_UNITS = 10
@@ -61,17 +63,24 @@ class Study:
 
     def run(self, search: Search) -> tuple[Found, list[Found]]:
         """The policy to keep, and those to judge."""
-        found = self._find(self.training, search)
-        if not (folds := self.folds):
-            return found, [found]
-        return found, [self._find(folds.without(k), search.without(k)) for k in range(folds.count)]
+        folds = [None, *range(self.folds.count if self.folds else 0)]
+        run = map if self.plan.runs_given_code else spread
+        results = list(run(partial(self._find, search), folds))
+        for _, records in results:
+            search.add(records)
+        found, *others = (each for each, _ in results)
+        return found, others or [found]
 
-    def _find(self, models: Nuisances, search: Search) -> Found:
+    def _find(self, search: Search, fold: int | None) -> tuple[Found, dict[str, Record]]:
+        """Without that fold's episodes."""
+        models = self.training
+        if self.folds and fold is not None:
+            models, search = self.folds.without(fold), search.without(fold)
         if self.minimize:
             models = beside(models, negated(models.logs))
         found = self.plan.find(models, search)
         values = found.values and found.values._replace(weights=search.sign * found.values.weights)
-        return replace(found, values=values, tutor=None)
+        return replace(found, values=values, tutor=None), search.records
 
     def judged(self, policies: list[Policy]) -> tuple[Target, Callable | None] | None:
         """What to assess, and how to make it again for a metric's or a segment's models."""

@@ -18,6 +18,7 @@ from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.target import Target
 from pe_cli.policies.acting import Acting
 from pe_cli.policies.linear import LinearPolicy
+from pe_cli.system.once import fitting
 
 
 def target_on(policy: Policy, models: Nuisances) -> Target:
@@ -73,14 +74,13 @@ class Folds:
         """Of two halves, each both finds a policy and judges the other's, with the same models."""
         if self.count > 2:
             return beside(self.whole, self.whole.logs.subset(mask))
-        if (key := mask.tobytes()) not in self._models:
-            self._models[key] = beside(self.whole, self.whole.logs.subset(mask))
+        with fitting(self, key := mask.tobytes()):
+            if key not in self._models:
+                self._models[key] = beside(self.whole, self.whole.logs.subset(mask))
         return self._models[key]
 
 
 class FoldPolicies(CrossFitted):
-    folds: Folds
-
     def __init__(self, folds: Folds, policies: list[Policy]) -> None:
         self.folds, self.policies, logs = folds, policies, folds.whole.logs
         homes = np.split(folds.of_episodes(logs), np.cumsum(logs.part_episodes)[:-1])

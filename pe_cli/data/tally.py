@@ -6,6 +6,7 @@ import numpy as np
 
 from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.transitions import Transitions
+from pe_cli.system.once import fitting
 
 
 class Tally(ABC):
@@ -17,9 +18,10 @@ class Tally(ABC):
 
     def offer(self, start: int, chunk: Transitions) -> None:
         """A pass may stop early. Every pass cuts the same chunks, so a later one goes on."""
-        if start == self.rows:
-            self.add(chunk)
-            self.rows += chunk.n
+        with fitting(self, "rows"):
+            if start == self.rows:
+                self.add(chunk)
+                self.rows += chunk.n
 
 
 class StateSample(Tally):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from pe_cli.estimators.answer import Answer, Gain
@@ -16,6 +15,7 @@ from pe_cli.estimators.segments import segments_of
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.sample import LEAST_EPISODES
 from pe_cli.models.target import Target
+from pe_cli.system.once import cached_property
 
 # A gain this many standard errors from 0 is found four times in five: the normal's 97.5% and 80%.
 POWER_SCORE = 1.96 + 0.84

@@ -5,7 +5,6 @@ To add a method, write an `Estimator` in `methods` and give it a place in `route
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from pe_cli.estimators.methods.completed_returns import completed_returns
 from pe_cli.estimators.methods.returns import logged_returns
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.target import Target
+from pe_cli.system.once import cached_property
 
 
 class Assessor:

@@ -1,7 +1,7 @@
 """An estimate of a value, with its sampling noise and bounds on its bias. Estimates subtract."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
@@ -153,12 +153,12 @@ class Footprint:
     as their footprints in that model are alike.
     """
 
-    model: object
+    model: Hashable  # names it among the models of one set of logs, in any process
     weights: np.ndarray
 
     def distance(self, other: "Footprint | None") -> float:
         """From 0 for the same policy, to 1 for unrelated ones or another model."""
-        if not other or other.model is not self.model or other.weights.shape != self.weights.shape:
+        if not other or other.model != self.model or other.weights.shape != self.weights.shape:
             return 1.0
         sizes = math.hypot(np.linalg.norm(self.weights), np.linalg.norm(other.weights))
         return min(float(np.linalg.norm(self.weights - other.weights)) / (sizes or 1), 1.0)

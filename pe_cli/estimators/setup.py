@@ -1,7 +1,6 @@
 """From episodes and settings to the problem that a solver is given."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from pe_cli.models.returns import ReturnSums
 from pe_cli.models.target import Target
 from pe_cli.objective.problem import Problem
 from pe_cli.system.errors import InputError
+from pe_cli.system.once import cached_property
 from pe_cli.system.shortage import Shortages
 
 

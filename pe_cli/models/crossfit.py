@@ -10,6 +10,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from pe_cli.system.spreading import spread
 from pe_cli.system.threads import thread_map
 
 FOLDS = 4
@@ -45,6 +46,10 @@ def deal_folds(units: np.ndarray, seed: int) -> list[Fold]:
     return [Fold(number, homes != number, homes == number) for number in range(FOLDS)]
 
 
+class Portable:
+    """Marks a `Learner` whose fits take far longer than sending it to another machine."""
+
+
 class Learner(Protocol[Fit]):
     def fit(self, fold: Fold) -> Fit:
         """Learn from `fold.training`. `fold.held` may only pick a ridge or a time to stop."""
@@ -65,4 +70,5 @@ class CrossFit(Generic[Fit]):
 
 
 def cross_fit(learner: Learner[Fit], folds: Sequence[Fold]) -> CrossFit[Fit]:
-    return CrossFit(folds, list(thread_map(learner.fit, folds)))
+    run = spread if isinstance(learner, Portable) else thread_map
+    return CrossFit(folds, list(run(learner.fit, folds)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from pe_cli.data.roster import Roster
 from pe_cli.data.transitions import Transitions
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.question import Question
+from pe_cli.system.once import cached_property
 
 COLUMNS = ("rewards", "terminals", "ends", "starts", "ratios", "behavior", "censored", "weights")
 # Products of weights are cut off at e to this power, before their squares could overflow.

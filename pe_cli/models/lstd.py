@@ -10,7 +10,7 @@ to the diagonals of A and C. The sums are kept by fold, so each ridge and fold c
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -26,6 +26,7 @@ from pe_cli.models.design_matrix import DesignMatrix
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample, Taken
 from pe_cli.objective.exact import DenseExact
+from pe_cli.system.once import cached_property
 from pe_cli.system.threads import thread_map
 
 # On a kernel, all actions share one block of weights. This many more features tell them apart, and

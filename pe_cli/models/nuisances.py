@@ -5,7 +5,7 @@ Modules that import Numba or sparse solvers are imported late, so that a small r
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,7 @@ from pe_cli.models.question import Question
 from pe_cli.models.returns import Returns
 from pe_cli.models.sample import Sample, Taken
 from pe_cli.models.selection import Candidate, state_value_candidates, target_bases
+from pe_cli.system.once import cached_property
 
 if TYPE_CHECKING:
     from pe_cli.models.history.findings import Findings

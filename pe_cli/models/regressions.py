@@ -5,7 +5,6 @@ Each is a `Blend` on the columns that matter, and predicts the rows of the fold 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from pe_cli.models.labels import LabelMeans
 from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
+from pe_cli.system.once import cached_property, fitting
 
 # Of the changing columns and of the actions' codes, this many each are remembered.
 MOST_SIGNALS = 8
@@ -160,9 +160,10 @@ class Regressions:
 
     def last_rewards(self, age: int) -> list[Blend]:
         """The same for the rewards of the last step that counts, which all policies share."""
-        if not self._last_rewards:
-            rewards = self.sample.data.rewards
-            self._last_rewards = self.fit_at(age, rewards) if self.oldest else self.outcomes
+        with fitting(self, "last rewards"):
+            if not self._last_rewards:
+                rewards = self.sample.data.rewards
+                self._last_rewards = self.fit_at(age, rewards) if self.oldest else self.outcomes
         return self._last_rewards
 
     @cached_property

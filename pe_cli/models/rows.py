@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,7 @@ from pe_cli.models.population import population
 from pe_cli.models.returns import Returns
 from pe_cli.models.sample import Sample
 from pe_cli.system.errors import InputError
+from pe_cli.system.once import cached_property
 
 if TYPE_CHECKING:
     from pe_cli.models.nuisances import Nuisances

@@ -1,7 +1,6 @@
 """Enough of the data to fit models to, held in memory and dealt into folds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from pe_cli.data.transitions import Transitions
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.crossfit import FOLDS, Fold, deal_folds
 from pe_cli.models.question import Question
+from pe_cli.system.once import cached_property
 
 # Long episodes are shortened so that the sample has about this many.
 ENOUGH_EPISODES = 48

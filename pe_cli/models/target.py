@@ -1,7 +1,5 @@
 """A policy to value, and the models that depend on it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +12,7 @@ from pe_cli.models.lstd import Basis, Equations, Lstd
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.propensity import Clone
 from pe_cli.models.selection import Candidate, by_error, by_td_errors
+from pe_cli.system.once import cached_property
 
 if TYPE_CHECKING:
     from pe_cli.data.policy import Actor
@@ -31,17 +30,24 @@ class HeldOutValues(NamedTuple):
     onward: np.ndarray  # γ V(s'), or 0 after a terminal step
 
 
-@dataclass
 class Target:
-    """A policy is given by its `choices` or by its `ratios`. With neither, it made the logs."""
+    """A policy is given by itself, its `choices` or its `ratios`. With none, it made the logs."""
 
-    models: Nuisances
-    choices: np.ndarray | None = None  # at each of the sample's states
-    ratios: np.ndarray | None = None  # its probability of each row's action, over the logged one
-    policy: Policy | None = None  # to act in a simulator
-    fitted: Fitted | None = None  # a solver's model of its values, on all rows
-    whole: "Target | None" = None  # the same policy, if these logs are a segment of its own
-    _fits: list[Candidate] = field(default_factory=list, init=False)
+    def __init__(
+        self,
+        models: Nuisances,
+        choices: np.ndarray | None = None,
+        ratios: np.ndarray | None = None,
+        policy: Policy | None = None,
+        fitted: Fitted | None = None,
+        whole: "Target | None" = None,
+    ) -> None:
+        self.models, self.policy, self._given = models, policy, choices
+        self.ratios = ratios  # its probability of each row's action, over the logged one
+        self.fitted = fitted  # a solver's model of its values, on all rows
+        self.whole = whole  # the same policy, if these logs are a segment of its own
+        self.has_choices = choices is not None or policy is not None
+        self._fits: list[Candidate] = []
 
     @classmethod
     def of_logs(cls, models: Nuisances, policy: Policy | None) -> Self:
@@ -54,15 +60,20 @@ class Target:
         """The same policy on some of these logs, or on their other rewards."""
         if self.is_logging_policy:
             return Target(models)
-        data, rng = models.sample.data, np.random.default_rng([models.seed, 0, 0])
-        choices, whole = data.choices, None if models.rows.part is None else self
-        if self.policy and choices is None:
-            choices = self.policy.in_chunk(data, rng)
-        return Target(models, choices, data.ratios, self.policy, whole=whole)
+        data, whole = models.sample.data, None if models.rows.part is None else self
+        return Target(models, data.choices, data.ratios, self.policy, whole=whole)
+
+    @cached_property
+    def choices(self) -> np.ndarray | None:
+        """At each of the sample's states. With many actions they are large, and not always used."""
+        if self._given is not None or not self.policy:
+            return self._given
+        rng = np.random.default_rng([self.models.seed, 0, 0])
+        return self.policy.in_chunk(self.models.sample.data, rng)
 
     @property
     def is_logging_policy(self) -> bool:
-        return self.choices is None and self.ratios is None
+        return not self.has_choices and self.ratios is None
 
     @property
     def has_kernels(self) -> bool:
@@ -173,7 +184,7 @@ class Target:
     def chances(self) -> np.ndarray | None:
         """Its probability of each logged row's discrete action, if that can be known."""
         models = self.models
-        if self.choices is None or not (actions := models.taken.actions).count:
+        if not self.has_choices or not (actions := models.taken.actions).count:
             return None
         if self.whole and self.whole.chances is not None:
             return models.rows.of_part(self.whole.chances)
@@ -200,7 +211,7 @@ class Target:
     def row_ratios(self) -> np.ndarray | None:
         """As `importance_ratios`, but for every logged row, and given its whole history."""
         rows = self.models.rows
-        if self.choices is None:
+        if not self.has_choices:
             return rows.ledger.ratios
         if self.chances is None or rows.propensities is None:
             return None

@@ -17,6 +17,7 @@ from pe_cli.policies.observation_table import ObservationTable
 from pe_cli.policies.randomness import Generators
 from pe_cli.policies.row_order import rows_by_index, rows_by_state
 from pe_cli.system.errors import RAISED_BY, InputError, listed
+from pe_cli.system.spreading import on_calling_thread
 
 BATCH_ROWS = 1 << 17
 # Actions drawn at each state from a policy that samples them. Few distinct states get more.
@@ -119,12 +120,17 @@ class Function(Policy):
         self, states: np.ndarray, rng: np.random.Generator, calls: int = SEPARATE_CALLS
     ) -> np.ndarray:
         size = -(-len(states) // calls) if self.shares_draws else BATCH_ROWS
-        with self.generators.seeded(rng) if self.generators else nullcontext():
-            starts = range(0, len(states), size)
-            choices = [self.ask(states[at : at + size], rng) for at in starts]
-        if self.recheck:
-            self.recheck()
-        return np.concatenate(choices)
+
+        def asked() -> list[np.ndarray]:
+            with self.generators.seeded(rng) if self.generators else nullcontext():
+                starts = range(0, len(states), size)
+                choices = [self.ask(states[at : at + size], rng) for at in starts]
+            if self.recheck:
+                self.recheck()
+            return choices
+
+        choices = on_calling_thread(asked) if self.generators else asked()
+        return choices[0] if len(choices) == 1 else np.concatenate(choices)
 
     def _answer(
         self,

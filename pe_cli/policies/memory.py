@@ -13,6 +13,7 @@ from pe_cli.policies.frames import columns_of
 from pe_cli.policies.function import CONTINUOUS_DRAWS, Function, parameters, running
 from pe_cli.policies.row_order import rows_by_index, rows_by_state
 from pe_cli.system.errors import InputError
+from pe_cli.system.spreading import on_calling_thread
 
 # A policy that samples discrete actions is replayed this many times along each logged episode.
 DISCRETE_DRAWS = 16
@@ -38,13 +39,13 @@ class Remembering(Function):
         raise TypeError("A policy with a memory acts only within an episode: use `start`.")
 
     def start(self, count: int) -> Stepper:
-        step = self._begin(count)
+        step = on_calling_thread(partial(self._begin, count))
 
         def seeded(states: np.ndarray, live: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             with self.generators.seeded(rng) if self.generators and self.draws else nullcontext():
                 return step(states, live, rng)
 
-        return seeded
+        return lambda *given: on_calling_thread(partial(seeded, *given))
 
     def ask(
         self, states: np.ndarray, rng: np.random.Generator, order: tuple[str, ...] | None = None

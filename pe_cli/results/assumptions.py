@@ -47,7 +47,7 @@ def _of_another_policy(target: Target, answer: Answer) -> list[Assumption]:
         found = []
     if not (target.has_true_ratios and answer.method in WEIGHTED):
         text = "Whoever chose the logged actions saw nothing that matters and is not in the logs."
-        is_tested = bool(findings and target.has_true_ratios and target.choices is not None)
+        is_tested = bool(findings and target.has_true_ratios and target.has_choices)
         holds = not findings.confounding if findings and is_tested else None
         found.append(Assumption("no hidden confounding", text, is_tested, holds))
     text = "The logs show what the policy would do, wherever it would go."

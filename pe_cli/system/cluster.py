@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pe_cli.system.errors import InputError, PeError, missing_extra
 from pe_cli.system.interrupts import Interrupts
 from pe_cli.system.machine import host_memory_limit
-from pe_cli.system.progress import OccasionalLines
+from pe_cli.system.progress import OccasionalLines, report, reporting_to
 from pe_cli.system.threads import computing
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,34 @@ class Cluster:
         while pending:
             yield self.result(pending.popleft())
 
-    def as_finished(self, tasks: Iterable[Callable[[], Output]]) -> Generator[tuple[int, Any]]:
+    def attempt(
+        self, work: Callable[[Any], Output], pieces: dict[int, Any]
+    ) -> Generator[tuple[int, Output]]:
+        """The results that the workers can give, by their pieces' numbers. The caller does the rest
+        itself, so an error in the work is raised there, just as without a cluster."""
+        import cloudpickle
+
+        numbers, tasks, shared = [], [], None
+        for number, piece in pieces.items():
+            with _left_to_the_caller():
+                tasks.append(partial(_on_copies, cloudpickle.dumps(piece)))
+                numbers.append(number)
+        while not self.client.nthreads():
+            self._watch_workers()
+            time.sleep(POLL_SECONDS)
+        with _left_to_the_caller():
+            (shared,) = self.client.scatter([cloudpickle.dumps(work)], hash=False)
+        with closing(self.as_finished(tasks if shared else [], shared)) as finished:
+            for place, future in finished:
+                report()
+                with _left_to_the_caller():
+                    yield numbers[place], cloudpickle.loads(future.result())
+
+    def as_finished(
+        self, tasks: Iterable[Callable[..., Output]], *shared: Any
+    ) -> Generator[tuple[int, Any]]:
         """Each task's number and future, as they finish. Closing it stops the rest."""
-        pending = {self._submit(task): number for number, task in enumerate(tasks)}
+        pending = {self._submit(task, *shared): number for number, task in enumerate(tasks)}
         try:
             while pending:
                 for future in self._wait(list(pending)):
@@ -66,9 +91,9 @@ class Cluster:
         except (CancelledError, KilledWorker, ImportError) as error:
             raise PeError(f"the cluster could not finish a task: {error}") from None
 
-    def _submit(self, task: Callable[[], Output]) -> Any:
+    def _submit(self, task: Callable[..., Output], *shared: Any) -> Any:
         """The scheduler runs it again elsewhere if its worker dies."""
-        return self.client.submit(_in_turn, task, pure=False)
+        return self.client.submit(_in_turn, task, *shared, pure=False)
 
     def _wait(self, futures: list[Any]) -> list[Any]:
         """Those that are done, once there are any."""
@@ -135,10 +160,31 @@ def _is_stopping(dask_worker: Any) -> bool:
     return any(task.state == "cancelled" for task in dask_worker.state.tasks.values())
 
 
-def _in_turn(task: Callable[[], Output]) -> Output:
+@contextmanager
+def _left_to_the_caller() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("A job runs here, since the cluster could not do it: %r", error)
+
+
+def _on_copies(piece: bytes, work: bytes) -> bytes:
+    import cloudpickle
+
+    cancellation = Cancellation()
+
+    def stop_if_cancelled(doing: str | None) -> None:
+        if cancellation.requested:
+            raise PeError("the job was cancelled")
+
+    with reporting_to(stop_if_cancelled):
+        return cloudpickle.dumps(cloudpickle.loads(work)(cloudpickle.loads(piece)))
+
+
+def _in_turn(task: Callable[..., Output], *shared: Any) -> Output:
     from distributed import get_worker
 
     limit = get_worker().memory_manager.memory_limit
     host_memory_limit.set(limit and int(WORKER_MEMORY_SHARE * limit))
     with _one_task, computing(1):
-        return task()
+        return task(*shared)

@@ -63,7 +63,7 @@ class Progress:
             self.bar.close()
 
 
-# Unset in the threads of a pool, whose work is reported by the thread that waits for it.
+# Unset in the threads of a pool, but for a job of `spread`.
 _reporter: ContextVar[Callable[[str | None], None] | None] = ContextVar("reporter", default=None)
 
 
@@ -71,6 +71,15 @@ def report(doing: str | None = None) -> None:
     """One more step of some long work is done. Only a `reporting` caller shows it."""
     if reporter := _reporter.get():
         reporter(doing)
+
+
+@contextmanager
+def reporting_to(reporter: Callable[[str | None], None]) -> Iterator[None]:
+    token = _reporter.set(reporter)
+    try:
+        yield
+    finally:
+        _reporter.reset(token)
 
 
 @contextmanager
@@ -86,6 +95,5 @@ def reporting(display: Display) -> Iterator[None]:
         if bars:
             bars[0].update(next(steps), note)
 
-    with ExitStack() as stack:
-        stack.callback(_reporter.reset, _reporter.set(show))
+    with ExitStack() as stack, reporting_to(show):
         yield

@@ -63,6 +63,11 @@ def computing(threads: int) -> Iterator[None]:
             pool.shutdown(cancel_futures=True)
 
 
+def shared_pool() -> ThreadPoolExecutor | None:
+    """None with one thread, and in the pool's own threads."""
+    return shared[0] if (shared := _pool.get()) else None
+
+
 def thread_map(work: Callable[[Piece], Output], pieces: Iterable[Piece]) -> Iterator[Output]:
     """`map` on threads, in order, holding only a few pieces and results at a time."""
     pieces = iter(pieces)

@@ -79,7 +79,7 @@ def test_a_ranking_refuses_what_it_would_ignore(keyword):
         pe_cli.rank(LOGS, MATCHING, **keyword)
 
 
-@pytest.mark.parametrize("keyword", [{"max_epochs": 1}, {"scheduler": "here"}, {"log_every": 3}])
+@pytest.mark.parametrize("keyword", [{"max_epochs": 1}, {"log_every": 3}])
 def test_improving_refuses_what_it_would_ignore(keyword):
     with pytest.raises(pe_cli.InputError, match=f"`{next(iter(keyword))}`"):
         pe_cli.improve(LOGS, **keyword)

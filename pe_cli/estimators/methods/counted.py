@@ -82,5 +82,5 @@ def _with_noise(mdp: "CountedMdp", chances: np.ndarray, values: np.ndarray) -> E
     return replace(
         estimate,
         extra_variance=float(pooled * hidden @ hidden),
-        footprint=Footprint(sample, hidden) if len(counting.actions) > 1 else None,
+        footprint=Footprint(Method.COUNTED, hidden) if len(counting.actions) > 1 else None,
     )

@@ -53,7 +53,6 @@ class CrossFitted(Policy):
 
     name, can_act = "improved", False
     policies: list[Policy]
-    folds: object  # the same for those that were found and judged on the same folds
 
     def choose(
         self, states: np.ndarray, rng: np.random.Generator, once: bool = False
@@ -84,7 +83,7 @@ def cross_fitted(target: Target, baseline: Estimate) -> list[Estimate | Declined
             found = [(share, _assessed(own)) for _, share, own in folds]
         results.append(_mean(found))
     moves = _moves(models, choices)
-    footprint = None if moves is None else Footprint(policy.folds, moves.ravel())
+    footprint = None if moves is None else Footprint(CrossFitted, moves.ravel())
     instability = 1.0 if moves is None else _instability(moves)
 
     def widened(estimate: Estimate) -> Estimate:

@@ -150,7 +150,7 @@ def corrected(
         influence,
         jackknife=trust.fold_spread * spread,
         extra_variance=float(used**2 * squares / source.n * weights_of.unbalanced),
-        footprint=Footprint(world, footprint - footprint.mean()),
+        footprint=Footprint((world.is_smooth, *world.columns), footprint - footprint.mean()),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from pe_cli.models.crossfit import Fold
+from pe_cli.models.crossfit import Fold, Portable
 from pe_cli.models.history.heads import Head, Logistics, Mean, Softmax, softmax
 from pe_cli.models.history.network import HeadedNetwork
 from pe_cli.models.history.sparse_start import SparseStart, searched_rows
@@ -171,7 +171,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Learning(Generic[Fit]):
+class Learning(Portable, Generic[Fit]):
     """A `Learner` of one family."""
 
     family: Callable[[np.ndarray, np.ndarray, Fold], Fit]

@@ -1,6 +1,5 @@
 """The models of histories for one set of logs. Each is fitted when first needed."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
 from pe_cli.models.history.world import World
 from pe_cli.models.sample import Sample
+from pe_cli.system.once import cached_property, fitting
 from pe_cli.system.progress import report
 
 if TYPE_CHECKING:
@@ -118,11 +118,12 @@ class Histories:
     def world(self, actor: Actor | None = None) -> World:
         """It also simulates the columns that this policy reads."""
         columns = self._simulated_for(actor)
-        if (key := tuple(columns)) not in self._worlds:
-            actions, question = self.models.actions, self.models.question
-            self._worlds[key] = self._inherited(actor, columns) or World(
-                self.sample, actions, question, columns, self.findings
-            )
+        with fitting(self, key := tuple(columns)):
+            if key not in self._worlds:
+                actions, question = self.models.actions, self.models.question
+                self._worlds[key] = self._inherited(actor, columns) or World(
+                    self.sample, actions, question, columns, self.findings
+                )
         return self._worlds[key]
 
     def best_world(self, actor: Actor | None = None) -> World | None:

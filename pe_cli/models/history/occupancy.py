@@ -1,7 +1,6 @@
 """Where a policy goes in the simulators, and what each history is worth to it there."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from pe_cli.models.history.world import Surprises, World
 from pe_cli.models.lstd import Basis, Equations
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
+from pe_cli.system.once import cached_property
 
 LAMBDA = 0.8
 VALUE_RIDGE = 1e-4

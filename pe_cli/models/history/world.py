@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -24,6 +23,7 @@ from pe_cli.models.history.steps import Encoder, Situation, Steps
 from pe_cli.models.luck import Luck
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
+from pe_cli.system.once import cached_property, fitting
 from pe_cli.system.progress import report
 from pe_cli.system.threads import thread_each
 
@@ -177,9 +177,10 @@ class World:
                 yield batch, self._remembered[number]
                 continue
             found = self._surprises(batch, np.random.default_rng([self.sample.seed, 5, number]))
-            size = sum(each.nbytes for kept in (*self._remembered, found) for each in kept)
-            if number == len(self._remembered) and size <= REMEMBERED_BYTES:
-                self._remembered.append(found)
+            with fitting(self, "surprises"):
+                size = sum(each.nbytes for kept in (*self._remembered, found) for each in kept)
+                if number == len(self._remembered) and size <= REMEMBERED_BYTES:
+                    self._remembered.append(found)
             yield batch, found
 
     def _surprises(self, batch: Batch, rng: np.random.Generator) -> Surprises:
