@@ -125,6 +125,39 @@ class Loyalty(World):
         return np.where(hidden[:, 1] > 0, 0.8, 0.2)
 
 
+class Adverts(World):
+    """An advert earns a rare click, less often as a slow annoyance builds up. Only noise shows."""
+
+    steps = 20
+
+    def start(self, count, rng):
+        return rng.normal(size=(count, 4)), np.zeros(count)
+
+    def step(self, shown, annoyance, actions, rng):
+        clicks = actions * (rng.random(len(shown)) < 0.5 * (1 - annoyance))
+        return rng.normal(size=shown.shape), annoyance + 0.15 * (actions - annoyance), 1.0 * clicks
+
+    def logger(self, shown, hidden):
+        return np.full(len(shown), 0.3)
+
+
+class Clinics(World):
+    """Column 0 is one of many clinics. The good ones treat more often, which does nothing."""
+
+    steps, ends = 8, True
+    qualities = np.random.default_rng(0).normal(size=60)
+
+    def start(self, count, rng):
+        return np.column_stack([rng.integers(60, size=count), rng.normal(size=(count, 5))]), None
+
+    def step(self, shown, hidden, actions, rng):
+        after = np.column_stack([shown[:, 0], rng.normal(size=(len(shown), 5))])
+        return after, None, rng.normal(self.qualities[shown[:, 0].astype(int)], 0.5)
+
+    def logger(self, shown, hidden):
+        return np.where(self.qualities[shown[:, 0].astype(int)] > 0, 0.8, 0.2)
+
+
 def always(shown):
     return np.ones(len(shown), int)
 

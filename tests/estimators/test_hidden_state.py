@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pe_cli
-from hidden_worlds import Habit, Loyalty, Shop, Triage, always, never
+from hidden_worlds import Adverts, Clinics, Habit, Loyalty, Shop, Triage, always, never
 from pe_cli.estimators.answer import Verdict
 from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.estimate import Method
@@ -44,6 +44,31 @@ def test_a_treat_that_spoils_later_is_not_taken_for_a_gain(world):
     assert answer.method is Method.HISTORY
     # A model of the present alone is at least 7 too high.
     assert_near(answer, world.value(always), 3)
+
+
+def test_a_slow_effect_is_not_shrunk_for_a_policy_that_keeps_its_action_up():
+    # Networks alone say 6.
+    assert_near(answer_of(Adverts().logs(600), always, 20), Adverts().value(always), 2.5)
+
+
+def test_a_confounder_among_many_labels_is_allowed_for():
+    target = target_of(Clinics().logs(600), always, None)
+
+    answer = Assessor(target.models).assess(target)
+
+    assert target.models.histories.label_columns == [0]
+    assert not answer.checks.findings.history
+    assert_near(answer, target.models.returns.totals.mean(), 2)
+
+
+def test_a_bid_just_above_the_floor_is_not_blurred_with_those_below():
+    rng = np.random.default_rng(0)
+    floors = rng.normal(size=(8000, 1))
+    bids = floors + rng.normal(size=floors.shape)
+    rewards = rng.normal(1.0 * (bids > floors)[:, 0], 2)
+    logs = {"observations": floors, "actions": bids, "rewards": rewards, "terminals": rewards < 99}
+
+    assert_near(answer_of(logs | {"gamma": 1.0}, lambda shown: shown + 0.25, None), 1, 0.5)
 
 
 def test_a_stored_policy_is_valued_by_histories_too():

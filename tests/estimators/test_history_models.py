@@ -14,13 +14,14 @@ from pe_cli.estimators.methods import history, history_tails
 from pe_cli.estimators.methods.returns import OpenTail
 from pe_cli.models import layers
 from pe_cli.models.crossfit import deal_folds
-from pe_cli.models.history import batches, memory
+from pe_cli.models.history import batches, memory, row_weights
 from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.conditionals import Category, Quantity, fit_column
 from pe_cli.models.history.embedding import with_embedding
 from pe_cli.models.history.heads import COMPONENTS, Logistics, Mean, Softmax
 from pe_cli.models.history.levels import Levels
 from pe_cli.models.history.occupancy import Occupancy
+from pe_cli.models.history.row_weights import LocalWeights
 from pe_cli.models.history.steps import Steps
 from pe_cli.models.history.successors import Successors, Tilt
 from pe_cli.models.sample import Sample
@@ -253,6 +254,25 @@ def test_the_corrected_simulation(habit, monkeypatch):
     )
     error = np.linalg.norm(found.influence.effects)
     assert (found.value, error) == pytest.approx(expected, rel=1e-3)
+
+
+def test_local_weights_balance_the_features_and_the_kernel():
+    rng = np.random.default_rng(0)
+    shown, doses, rewards = rng.normal(size=(3, 600, 1))
+    logs = {"observations": shown, "actions": doses, "rewards": rewards[:, 0], "gamma": 1.0}
+    target = target_of(logs | {"terminals": np.ones(600, bool)}, lambda shown: shown / 2, None)
+    world = target.models.histories.world()
+    occupancy = Occupancy.of(world, history._pilot(world, target.policy))
+    ((batch, surprises),) = world.surprises()
+
+    found = LocalWeights(occupancy, 10.0, target.policy)(batch, surprises)
+
+    squares = np.square(doses - shown / 2)[:, 0]
+    share = row_weights.NEAR_SHARE * (layers.USUAL_ROWS / 600) ** 0.2
+    kernel = row_weights.KERNEL_HEIGHT * np.maximum(1 - squares / np.quantile(squares, share), 0)
+    features = np.column_stack([surprises.pairs, kernel])
+    wanted = np.append(occupancy.mean_pair, row_weights.KERNEL_HEIGHT)
+    assert found == pytest.approx(twins.balancing(features, wanted, 10.0), abs=1e-5)
 
 
 def test_the_correction_undoes_a_bias_that_all_simulators_share(monkeypatch):

@@ -132,10 +132,15 @@ def rollout_returns(visits, gamma):
     return returns
 
 
-def corrected(start_returns, features, mean_features, residuals, episodes, ridge):
-    """The value and its standard error. The weights are the least that balance the features."""
+def balancing(features, mean_features, ridge):
+    """The least weights that balance the features."""
     terms = np.vstack([features, np.sqrt(ridge) * np.eye(features.shape[1])])
-    weights = np.linalg.lstsq(terms.T, mean_features)[0][: len(features)]
+    return np.linalg.lstsq(terms.T, mean_features)[0][: len(features)]
+
+
+def corrected(start_returns, features, mean_features, residuals, episodes, ridge):
+    """The value and its standard error."""
+    weights = balancing(features, mean_features, ridge)
     sums = np.array(
         [weights[episodes == k] @ residuals[episodes == k] for k in np.unique(episodes)]
     )
