@@ -134,8 +134,8 @@ class Adverts(World):
         return rng.normal(size=(count, 4)), np.zeros(count)
 
     def step(self, shown, annoyance, actions, rng):
-        clicks = actions * (rng.random(len(shown)) < 0.5 * (1 - annoyance))
-        return rng.normal(size=shown.shape), annoyance + 0.15 * (actions - annoyance), 1.0 * clicks
+        clicks = actions * (rng.random(len(shown)) < 0.6 * (1 - annoyance))
+        return rng.normal(size=shown.shape), annoyance + 0.25 * (actions - annoyance), 1.0 * clicks
 
     def logger(self, shown, hidden):
         return np.full(len(shown), 0.3)
