@@ -8,6 +8,7 @@ import numpy as np
 from pe_cli.data import combine
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
+from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.policy import distinct_rows
 from pe_cli.data.roster import Roster
 from pe_cli.data.transitions import Transitions
@@ -148,14 +149,7 @@ class Sample:
         states = self.data.states
         if states.is_dense and states.shape[1] <= 16:
             return distinct_rows(states.algebra())[0]
-        matrix = states.csr()
-        # Hash each entry, and add the hashes of a row, which is exact in any order.
-        keys = matrix.data.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + matrix.indices.astype(
-            np.uint64
-        )
-        keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-        totals = np.append(np.uint64(0), np.cumsum(keys ^ (keys >> np.uint64(29))))
-        return np.unique(np.diff(totals[matrix.indptr]), return_inverse=True)[1]
+        return np.unique(state_keys(states), return_inverse=True)[1]
 
     def by_unit(self, terms: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return np.bincount(self.units[rows], terms, len(self.unit_labels))
@@ -163,6 +157,16 @@ class Sample:
     def start_effects(self, values: np.ndarray) -> np.ndarray:
         """Each unit's effect on the mean of the start states' `values`, by having its own start."""
         return self.by_unit((values - values.mean()) / len(values), self.starts)
+
+
+def state_keys(states: FeatureMatrix) -> np.ndarray:
+    """A hash of each state. That of each entry is added up, which is exact in any order."""
+    matrix = states.csr()
+    keys = matrix.data.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    keys += matrix.indices.astype(np.uint64)
+    keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    totals = np.append(np.uint64(0), np.cumsum(keys ^ (keys >> np.uint64(29))))
+    return np.diff(totals[matrix.indptr])
 
 
 def ages_of(data: Transitions, carried: int) -> np.ndarray:

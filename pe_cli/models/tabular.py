@@ -1,5 +1,7 @@
 """The counted MDP: mean rewards and transition frequencies by discrete state and action."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -7,7 +9,8 @@ from pe_cli.linalg.recurrence import iterates
 from pe_cli.linalg.sparse_factors import SparseSolver
 from pe_cli.models.crossfit import Fold
 from pe_cli.models.question import Question
-from pe_cli.models.sample import Sample, Taken
+from pe_cli.models.sample import Sample, Taken, state_keys
+from pe_cli.system.once import cached_property
 
 # True ratios average 1 in each state. A state whose mean falls short by more than this many
 # standard errors lacks some of the target's actions.
@@ -21,6 +24,17 @@ def with_fallback(shown: np.ndarray, logged: np.ndarray) -> np.ndarray:
     in for the rest. Both have a row for each state and a column for each action."""
     missing = 1 - shown.sum(axis=1, keepdims=True)
     return shown + missing * (missing > 1e-12) * logged
+
+
+class Moves(NamedTuple):
+    """Logged steps, in a counted MDP's numbers."""
+
+    pairs: np.ndarray
+    there: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    weights: np.ndarray  # those of a pair's rows in the sample add up to 1
+    starts: np.ndarray  # not of each step, but the state in which each episode began
 
 
 class Counting:
@@ -37,7 +51,7 @@ class Counting:
         ratios: np.ndarray | None = None,
     ) -> None:
         data, ids, is_last = sample.data, sample.state_ids, sample.at_limit(question)
-        self.sample, self.question, self.ratios = sample, question, ratios
+        self.sample, self.question, self.taken, self.ratios = sample, question, taken, ratios
         self.states, self.copies = int(ids.max()) + 1, 1 + bool(is_last.any())
         self.here, self.there = ids[: data.n] + self.states * is_last, ids[data.successors]
         # Only the actions that were logged get a column.
@@ -53,6 +67,19 @@ class Counting:
         if choices is not None:
             table[self.sample.state_ids] = choices[:, self.actions]
         return np.tile(table, (self.copies, 1))
+
+    def ids_of(self, other: Sample) -> np.ndarray:
+        """The numbers of other episodes' states, or -1 for those that the sample lacks."""
+        (keys, ids), wanted = self._keys, state_keys(other.data.states)
+        places = np.searchsorted(keys[:-1], wanted)
+        return np.where(keys[places] == wanted, ids[places], -1)
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """The states' hashes in order, and their numbers."""
+        rows = np.empty(self.states, int)
+        rows[self.sample.state_ids] = np.arange(len(self.sample.state_ids))
+        return np.unique(state_keys(self.sample.data.states[rows]), return_index=True)
 
     def fit(self, fold: Fold) -> "CountedMdp":
         return CountedMdp(self, np.flatnonzero(fold.training))
@@ -74,7 +101,8 @@ class CountedMdp:
             coverage = np.minimum(most / np.maximum(counts, 1), 1)
             weights = np.where(totals[pairs] > 0, ratios, 1)
         self.counts, self.coverage = counts.reshape(shape), coverage.reshape(shape)
-        self.row_weights = weights / np.bincount(pairs, weights)[pairs]  # within each pair
+        self.totals = np.bincount(pairs, weights, size)
+        self.row_weights = weights / self.totals[pairs]  # within each pair
 
         rewards, discounts = counting.sample.data.rewards[rows], counting.discounts[rows]
         self.rewards = np.bincount(pairs, self.row_weights * rewards, size).astype(float)
@@ -90,6 +118,28 @@ class CountedMdp:
         chances = np.append(self.row_weights * discounts, mean_discount[blank // counting.states])
         places = np.append(pairs, loops), np.append(counting.there[rows], blank)
         self.moves = sparse.csr_array((chances, places), (size, shape[0]))  # γ P
+
+    @property
+    def sample_moves(self) -> Moves:
+        """Only for an MDP that counted the whole sample."""
+        counting, sample = self.counting, self.counting.sample
+        steps = counting.pairs, counting.there, sample.data.rewards, counting.discounts
+        return Moves(*steps, self.row_weights, counting.here[sample.starts])
+
+    def moves_in(self, other: Sample) -> Moves:
+        """Those of other episodes. A step that involves anything new has no weight."""
+        counting, data, ids = self.counting, other.data, self.counting.ids_of(other)
+        is_last = other.at_limit(counting.question) & (counting.copies > 1)
+        here = np.where(ids[: data.n] < 0, -1, ids[: data.n] + counting.states * is_last)
+        there, taken = ids[data.successors], counting.taken
+        numbers = taken.actions.numbers(np.asarray(data.actions)) if taken else 0 * here
+        columns = np.searchsorted(counting.actions[:-1], numbers)
+        pairs = here * len(counting.actions) + columns
+        is_known = (here >= 0) & (there >= 0) & (counting.actions[columns] == numbers)
+        ratios = 1.0 if counting.ratios is None else np.asarray(data.ratios)
+        weights = ratios * is_known / np.where(self.totals > 0, self.totals, np.inf)[pairs]
+        discounts = min(counting.question.gamma, MOST_DISCOUNT) * ~data.terminals
+        return Moves(pairs, there, data.rewards, discounts, weights, here[other.starts])
 
     def completed(self, policy: np.ndarray) -> np.ndarray:
         """The policy, with the logged actions in place of those that these rows never show."""

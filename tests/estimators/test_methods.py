@@ -14,9 +14,11 @@ from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.calibration import PRIOR_ROWS
 from pe_cli.estimators.estimate import Method, Reason
 from pe_cli.estimators.methods.completed_returns import completed_by
+from pe_cli.estimators.methods.counted import counted
 from pe_cli.estimators.methods.history import corrected
 from pe_cli.estimators.methods.lstd import start_value
 from pe_cli.estimators.methods.returns import OpenTail
+from pe_cli.models import nuisances
 from pe_cli.models.question import Question
 from pe_cli.models.selection import best_ridges
 from reference import estimators as twins
@@ -98,6 +100,20 @@ def test_the_counted_model(horizon, limit):
 
     expected = twins.value_and_error(lambda w: twin(w, POLICY, 0.8, horizon, limit), len(episodes))
     assert value_and_error(found) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_rows_that_were_not_counted_still_score_the_counted_model(horizon, monkeypatch):
+    world = Table(ending=0.3)
+    logs = world.logs(3000)
+    whole = counted(target_of(logs, world.greedy, horizon), None)
+    monkeypatch.setattr(nuisances, "TABLE_ROWS", 1000)
+
+    part = counted(target := target_of(logs, world.greedy, horizon), None)
+
+    assert target.models.sample.n < 1500
+    assert part.value == pytest.approx(whole.value, abs=whole.margin() / 3)
+    assert part.margin() == pytest.approx(whole.margin(), rel=0.15)
 
 
 def test_a_pair_with_few_rows_borrows_the_variance_of_the_others():
