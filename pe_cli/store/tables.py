@@ -8,6 +8,7 @@ from typing import Any
 from pe_cli.system.files import atomic_path
 
 TABLE = "results.csv"
+FORMULA_SIGNS = tuple("=+-@\t\r")
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
@@ -22,5 +23,5 @@ def cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula. A leading quote keeps it text."""
     if isinstance(value, list):
         value = ",".join(map(str, value))
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_SIGNS)
     return f"'{value}" if is_formula else value

@@ -9,25 +9,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pe_cli.readers.containers.cells import Cells
+from pe_cli.readers.containers.cells import USUAL_GAPS, Cells
 from pe_cli.readers.containers.nodes import Group, InMemory, Members, Node, natural
 from pe_cli.system.errors import InputError
 
 # Minari pads these with a row, to the length of the observations.
 STEP_COLUMNS = ("actions", "rewards", "terminations", "truncations")
+PROBED_CELLS = 32
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def cells_of(array: pa.Array, may_be_numbers: bool = True) -> Cells:
-    """Numbers where that takes one call, and otherwise Python's objects."""
+def cells_of(array: pa.Array, mark: str | None = "point") -> Cells:
+    """Numbers where Arrow can parse them all, and otherwise Python's objects. Text is parsed only
+    if there is a decimal `mark`."""
     kind = array.type
     if pa.types.is_dictionary(kind):
-        return cells_of(array.dictionary_decode(), may_be_numbers)
+        return cells_of(array.dictionary_decode(), mark)
     if pa.types.is_string_view(kind) or pa.types.is_time(kind):
-        return cells_of(array.cast(pa.string()), may_be_numbers)
+        return cells_of(array.cast(pa.string()), mark)
     if pa.types.is_nested(kind) and not pa.types.is_struct(kind) and not pa.types.is_map(kind):
         lengths = np.unique(pc.list_value_length(array).fill_null(-1))
         if (
@@ -40,15 +42,27 @@ def cells_of(array: pa.Array, may_be_numbers: bool = True) -> Cells:
         return Cells(np.asarray(array.cast(pa.float32()) if array.null_count else array))
     elif pa.types.is_primitive(kind) and not pa.types.is_null(kind):
         return Cells(np.asarray(array))
-    elif may_be_numbers and array.null_count < len(array):
-        for number in (pa.float64(), pa.bool_()):
-            with suppress(pa.ArrowException):
-                array[:1].cast(number)  # a cast that fails is slow, so one cell goes first
-                return cells_of(array.cast(number))
+    elif mark and (numbers := _parsed(array, mark)) is not None:
+        return cells_of(numbers)
     if not is_text(kind):
         return Cells(np.fromiter(array.to_pylist(), object, len(array)))
     coded = array.dictionary_encode("encode")
     return Cells(coded.dictionary.to_numpy(zero_copy_only=False), np.asarray(coded.indices))
+
+
+def _parsed(array: pa.Array, mark: str) -> pa.Array | None:
+    if is_text(array.type):
+        is_gap = pc.is_in(array, pa.array(USUAL_GAPS, array.type))
+        array = pc.if_else(is_gap, None, array) if is_gap.true_count else array
+        if mark == "comma":
+            if pc.match_substring(array, ".").true_count:
+                return None
+            array = pc.replace_substring(array, ",", ".")
+    for number in (pa.float64(), pa.bool_()) if array.null_count < len(array) else ():
+        with suppress(pa.ArrowException):
+            array[:PROBED_CELLS].cast(number)  # a cast that fails is slow, so a few cells go first
+            return array.cast(number)
+    return None
 
 
 class MinariArrow(Group):
@@ -98,7 +112,7 @@ class MinariArrow(Group):
 
     def _node(self, name: str, cells: Any) -> Any:
         if not pa.types.is_struct(cells.type):
-            return lambda: InMemory(self.file, name, _whole(cells_of(cells, False)))
+            return lambda: InMemory(self.file, name, _whole(cells_of(cells, None)))
         parts = {}
         for field in cells.type:
             part = f"_index_{field.name}" if field.name.isdigit() else field.name

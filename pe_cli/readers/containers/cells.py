@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -23,6 +24,8 @@ from pe_cli.system.errors import InputError
 # These are missing in any column. Among numbers, so are some words that could be labels.
 MISSING = frozenset(("", "nan", "NaN", "NaT", "<NA>"))
 MISSING_NUMBERS = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"))
+# As programs spell those. "None" is left out, since it may be a category beside 1 and 2.
+USUAL_GAPS = ("", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>")
 BRACKETED_PAIR = re.compile(r"\(\d+(\.\d+)?,\d+(\.\d+)?\)")
 # A state may be called NA, but an action or an episode that is has not been recorded.
 UNRECORDED = frozenset(("NA", "N/A", "#N/A", "NULL", "\\N"))
@@ -60,8 +63,9 @@ class Decoded(Spooled):
         self.blank_rows = 0  # at the top, before anything says what a row looks like
         self.misfits: dict[int, str] = {}
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
+        """Once it is finished."""
         return tuple(self.codes or ())
 
     def written(self, row: int) -> str | None:
@@ -86,7 +90,8 @@ class Decoded(Spooled):
         if not self.is_decided and not self._decide(distinct, picks):
             self.blank_rows += len(picks)
         elif (codes := self.codes) is not None:
-            texts = map(text_of if self.use is Use.STATES else self._name, distinct)
+            clean = text_of if self.use is Use.STATES else self._name
+            texts = (cell if _is_clean(cell) else clean(cell) for cell in distinct)
             numbers = [codes.setdefault(text, len(codes)) if text else math.nan for text in texts]
             self._add(np.array(numbers, float)[picks])
         else:
@@ -174,9 +179,11 @@ class Decoded(Spooled):
         text = "".join(cell for cell in cells if isinstance(cell, str))
         if "_" in text or (self.mark in ("comma", DISPUTED) and "." in text):
             raise ValueError
-        if self.mark != "comma":
-            return cells
-        return [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in cells]
+        mark, gaps = "," if self.mark == "comma" else ".", dict.fromkeys(USUAL_GAPS, "nan")
+        return [
+            gaps.get(cell) or cell.replace(mark, ".") if isinstance(cell, str) else cell
+            for cell in cells
+        ]
 
 
 def decoded(array: Array, spool: Spool, use: Use, mark: str | None) -> Array:
@@ -196,8 +203,8 @@ def as_written(array: Array, start: int, stop: int) -> np.ndarray:
     values = array.read(np.s_[start:stop])
     is_missing = np.isnan(values)
     whole = np.where(is_missing, 0, values).astype(np.int64)
-    if array.labels:
-        cells = np.array(array.labels, object)[whole]
+    if labels := array.labels:
+        cells = np.array([labels[code] for code in whole.tolist()], object)
     elif array.tick:
         cells = written_times(whole, array.tick)
     else:
@@ -222,6 +229,12 @@ def text_of(cell: Any) -> str:
     text = "" if cell is None else str(cell).strip()
     # An accent may be one character or two, depending on the system that wrote it.
     return "" if text in MISSING else text if text.isascii() else normalize("NFC", text)
+
+
+def _is_clean(cell: Any) -> bool:
+    """A quick test that passes most ids and times. Every word for a gap is shorter."""
+    is_long = type(cell) is str and len(cell) > 4
+    return is_long and cell.isascii() and cell == cell.strip() and cell[-2:] != ".0"
 
 
 def _distinct(values: np.ndarray) -> tuple[list[Any], np.ndarray]:

@@ -23,7 +23,9 @@ def plain(name: str) -> str:
 
 def natural(name: str) -> str:
     """A sort key that puts obs_2 before obs_10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+    pieces = re.split(r"(\d+)", name)
+    pieces[1::2] = [digits.zfill(20) for digits in pieces[1::2]]
+    return "".join(pieces)
 
 
 class Node:

@@ -1,6 +1,7 @@
 """Numbers as people and programs write them: 1,500.25, 1.500,25, (0.65), $3, 12% and [1, 2]."""
 
 import re
+from itertools import chain
 
 import numpy as np
 
@@ -31,14 +32,20 @@ class TwoReadings(ValueError):
 def decimal_marks(columns: list[list[str]]) -> list[str | None]:
     """For some cells of each column of one file, the mark that decides between two readings. One
     program wrote them all, so each column is evidence for the others."""
-    found = [[readings(text) for text in texts if "," in text or "." in text] for texts in columns]
-    marks = {mark for column in found for each in column if len(each) == 1 for mark in each}
+    marked = [[text for text in texts if "," in text or "." in text] for texts in columns]
+    marks = set[str]()
+    for text in chain.from_iterable(marked):
+        # A lone mark can speak only for itself, so it need not be heard twice.
+        is_lone = text.count(",") + text.count(".") == 1
+        is_heard = is_lone and ("point" if "." in text else "comma") in marks
+        if not is_heard and len(found := readings(text)) == 1:
+            marks.update(found)
     common = marks.pop() if len(marks) == 1 else None
     return [
         DISPUTED
-        if all(len(each) == 2 for each in own) and _mimics_decimals(texts, common)
+        if all(len(readings(text)) == 2 for text in own) and _mimics_decimals(texts, common)
         else common
-        for texts, own in zip(columns, found, strict=True)
+        for texts, own in zip(columns, marked, strict=True)
     ]
 
 

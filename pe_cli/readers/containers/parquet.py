@@ -33,12 +33,13 @@ class ParquetTable(tables.Table):
             if self.has_wide_integers:
                 from pe_cli.readers.containers.text_tables import query
 
-                batches = query("*", "read_parquet($path, hive_partitioning=false)", self.path)
+                reader = "read_parquet($path, hive_partitioning=false)"
+                batches = query("*", reader, self.path, tables.BATCH_ROWS)
                 yield from map(_with_narrow_integers, batches)
                 return
             with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
                 columns = None if _may_have_empty_rows(file.metadata) else names
-                yield from file.iter_batches(tables.BATCH_ROWS, columns=columns, use_threads=False)
+                yield from file.iter_batches(self.batch_rows, columns=columns, use_threads=False)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -14,8 +14,10 @@ from pe_cli.readers.containers.cells import SAMPLE_CELLS, Decoded, Use
 from pe_cli.readers.containers.nodes import Array, Members, Node
 from pe_cli.readers.containers.numerals import DISPUTED, decimal_marks
 from pe_cli.readers.containers.spool import Parsing
+from pe_cli.system.threads import read_ahead
 
 BATCH_ROWS = 1 << 16
+BATCH_CELLS = 1 << 22
 
 
 class Table(ABC):
@@ -32,6 +34,10 @@ class Table(ABC):
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         """With at least these columns, and with all of them if a row could be empty."""
 
+    @property
+    def batch_rows(self) -> int:
+        return min(BATCH_ROWS, 1 + BATCH_CELLS // len(self.fields))
+
     def stored_place(self, record: int) -> str:
         return f"row {record}"
 
@@ -44,7 +50,8 @@ class Table(ABC):
         mark, rows = self.parsing.decimal, 0
         for column in columns:
             column.parsed = Decoded(self.parsing.spool, column, column.use, mark)
-        for batch in self.batches(list(dict.fromkeys(column.path[0] for column in columns))):
+        names = list(dict.fromkeys(column.path[0] for column in columns))
+        for batch in read_ahead(self.batches(names)):
             skips = batch.num_columns == len(self.fields) and not self.parsing.keeps_empty_rows
             is_empty = _empty_rows(batch) if skips else np.zeros(len(batch), bool)
             self.empty_rows += (rows + np.flatnonzero(is_empty)).tolist()
@@ -57,8 +64,8 @@ class Table(ABC):
                 numbers = column.numbers
                 if pa.types.is_dictionary(array.type) and array.type.ordered:
                     column.label_order = tuple(map(str, array.dictionary.to_pylist()))
-                is_plain = numbers.codes is None and numbers.mark in (None, "point")
-                numbers.feed(cells_of(array, is_plain))
+                is_plain = numbers.codes is None and numbers.mark != DISPUTED
+                numbers.feed(cells_of(array, (numbers.mark or "point") if is_plain else None))
         for column in columns:
             column.numbers.finish()
             column.tick = column.numbers.tick

@@ -59,7 +59,9 @@ class CsvTable(tables.Table):
             # The columns are numbered, since DuckDB cannot tell V from v.
             columns = {f"c{number}": "VARCHAR" for number in range(len(self.names))}
             settings = {"skip": self.heading.line, "separator": self.heading.separator}
-            for batch in query("*", CSV, Path(copy.name), columns=columns, **settings):
+            for batch in query(
+                "*", CSV, Path(copy.name), self.batch_rows, columns=columns, **settings
+            ):
                 yield batch.rename_columns(self.names)
 
     def stored_place(self, record: int) -> str:
@@ -69,7 +71,7 @@ class CsvTable(tables.Table):
 class JsonTable(tables.Table):
     def __init__(self, path: Path, parsing: Parsing) -> None:
         super().__init__(path, parsing)
-        with _explained(path), duckdb.connect(config=SETTINGS) as database:
+        with _explained(path), _database() as database:
             empty = database.sql(f"SELECT * FROM {JSON} LIMIT 0", params={"path": _literal(path)})
             # A column of mixed types comes as JSON, whose strings are still in quotes.
             self.selection = ", ".join(
@@ -91,7 +93,7 @@ class JsonTable(tables.Table):
             # With the types given, DuckDB need not read the file again to find them.
             is_renamed = self.names != list(self.types) and not self.has_batches
             reader, settings = (JSON, {}) if is_renamed else (TYPED_JSON, {"columns": self.types})
-            for batch in query(self.selection, reader, self.path, **settings):
+            for batch in query(self.selection, reader, self.path, self.batch_rows, **settings):
                 yield batch.rename_columns(self.names)
 
     def stored_place(self, record: int) -> str:
@@ -133,11 +135,18 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def query(selection: str, reader: str, path: Path, **settings: Any) -> Iterator[pa.RecordBatch]:
-    with duckdb.connect(config=SETTINGS) as database:
+def query(
+    selection: str, reader: str, path: Path, batch_rows: int, **settings: Any
+) -> Iterator[pa.RecordBatch]:
+    with _database() as database:
         arguments = {"path": _literal(path), **settings}
         rows = database.sql(f"SELECT {selection} FROM {reader}", params=arguments)
-        yield from rows.to_arrow_reader(tables.BATCH_ROWS)
+        yield from rows.to_arrow_reader(batch_rows)
+
+
+def _database() -> Any:
+    # In a notebook or at Python's prompt, it would draw a bar of its own on standard output.
+    return duckdb.connect(config=SETTINGS).execute("SET enable_progress_bar = false")
 
 
 def _literal(path: Path) -> str:

@@ -59,10 +59,11 @@ class Ids(Vector):
         if not self.labels:
             return self.ids()
         try:
-            keys = np.array(self.labels).astype(np.uint64)
+            order = np.argsort(np.fromiter(map(int, self.labels), np.uint64), kind="stable")
         except (ValueError, OverflowError):
-            keys = np.array([natural(label) for label in self.labels])
-        return np.argsort(np.argsort(keys, kind="stable"))[self.ids()]
+            keys = list(map(natural, self.labels))
+            order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+        return np.argsort(order)[self.ids()]
 
     def _rows_where(self, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         found = (start + 1 + np.flatnonzero(test(np.diff(ids))) for start, ids in self._blocks())

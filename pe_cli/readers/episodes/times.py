@@ -1,6 +1,8 @@
 """Dates and times of day that were written as text."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,11 +11,14 @@ import numpy as np
 
 DAY = 86400
 CLOCK = re.compile(
-    r"(?P<date>.*?)(?:^|[\sT,]+)(?P<hour>\d{1,2})(?=:|\s*[ap]\.?m)"
-    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?\s*(?:(?P<half>[ap])\.?m\.?)?\s*"
-    r"(?P<zone>[a-z]{0,5})\s*(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?",
+    r"(?P<date>.*?)(?:^|[\sT,]+)(?P<hour>[0-9]{1,2})(?=:|\s*[ap]\.?m)"
+    r"(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*"
+    r"(?P<zone>[a-z]{0,5})\s*(?:(?P<sign>[+-])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]{2})?)?",
     re.IGNORECASE,
 )
+ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
+BLOCK_TEXTS = 1 << 16
 ELAPSED_DAYS = re.compile(r"(\d+) days?")
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 # Whatever separates the fields is read as a space.
@@ -41,23 +46,24 @@ class Times(NamedTuple):
 
 def readings(texts: tuple[str, ...]) -> list[Times]:
     """One for each order of day, month and year that fits them all. Empty if they are not times."""
-    dates, clocks, zones, has_offsets = [], [], set(), True
-    for text in texts:
-        if match := CLOCK.fullmatch(text):
+    dates, zones, has_offsets = dict[str, int](), set(), True
+    numbers, clocks = np.empty(len(texts), np.int64), np.zeros(len(texts))
+    for places in _alike_but_for_digits(texts):
+        own = [texts[place] for place in places]
+        if match := CLOCK.fullmatch(own[0]):
             zones.add(match["zone"].upper() if not match["sign"] else "")
+            clocks[places], end = _seconds(match, own), match.end("date")
+            own = [text[:end] for text in own]
         has_offsets &= bool(match and (match["sign"] or match["zone"]))
-        dates.append(match["date"] if match else text)
-        clocks.append(_seconds(match) if match else 0.0)
+        numbers[places] = [dates.setdefault(date, len(dates)) for date in own]
     if len(zones - {"", "Z", "UTC", "GMT"}) > 1:  # such as CET and CEST, which give no offsets
         return []
-    distinct = list(dict.fromkeys(dates))
-    if distinct == [""]:
-        return [Times(np.array(clocks), is_time_of_day=True)]
+    if list(dates) == [""]:
+        return [Times(clocks, is_time_of_day=True)]
     found = []
-    for days in _days(distinct):
-        sunday = min(days) // 7 * 7  # the numbers stay small, so fractions of a second survive
-        midnights = {date: (day - sunday) * DAY for date, day in zip(distinct, days, strict=True)}
-        found.append(Times(np.add([midnights[date] for date in dates], clocks), True, has_offsets))
+    for days in map(np.array, _days(list(dates))):
+        sunday = days.min() // 7 * 7  # the numbers stay small, so fractions of a second survive
+        found.append(Times((days - sunday)[numbers] * DAY + clocks, True, has_offsets))
     return found
 
 
@@ -80,13 +86,28 @@ def in_format(texts: tuple[str, ...], time_format: str) -> Times:
     return Times(np.array(seconds), is_absolute=True)
 
 
-def _seconds(clock: re.Match[str]) -> float:
-    hour, minute, second, half, sign, hours, minutes = clock.group(
-        "hour", "minute", "second", "half", "sign", "hours", "minutes"
-    )
-    hour = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
-    offset = int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes or 0)) if sign else 0
-    return 3600 * hour + 60 * int(minute or 0) + float((second or "0").replace(",", ".")) - offset
+def _alike_but_for_digits(texts: tuple[str, ...]) -> Iterator[list[int]]:
+    """The places of texts that have their fields in the same columns, a block at a time."""
+    for start in range(0, len(texts), BLOCK_TEXTS):
+        groups = defaultdict[bytes, list[int]](list)
+        for place, text in enumerate(texts[start : start + BLOCK_TEXTS], start):
+            groups[text.encode(errors="replace").translate(ZEROED)].append(place)
+        yield from groups.values()
+
+
+def _seconds(clock: re.Match[str], texts: list[str]) -> np.ndarray:
+    """Since midnight, for texts that are like the one that was matched."""
+    digits = np.array(texts).view(np.int32).reshape(len(texts), -1) - ord("0")
+
+    def field(name: str) -> np.ndarray:
+        start, stop = clock.span(name)
+        return digits[:, start:stop] @ 10.0 ** np.arange(stop - start)[::-1]
+
+    hour, half = field("hour"), clock["half"]
+    hour = hour % 12 + 12 * (half in "pP") if half else hour
+    second = field("second") + field("fraction") / 10.0 ** len(clock["fraction"] or "")
+    offset = (3600 * field("hours") + 60 * field("minutes")) * (-1 if clock["sign"] == "-" else 1)
+    return 3600 * hour + 60 * field("minute") + second - offset
 
 
 def _days(dates: list[str]) -> list[list[int]]:

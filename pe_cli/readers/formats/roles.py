@@ -281,7 +281,8 @@ class Roles:
             if role == "observations" and not self.options.obs_keys:
                 names = [name for name in names if name not in self.unobserved]
             counted = [name for name in names if re.search(r"\d\]?$", name)]
-            if counted and len(counted) < len(names):
+            is_named = role == "observations" and (self.options.obs_keys or self.needs.parts)
+            if counted and len(counted) < len(names) and not is_named:
                 raise InputError(
                     f"{self.group.file}: it is unclear which of {listed(names, 24)} are the "
                     "observation. Name them with `obs_keys`."
