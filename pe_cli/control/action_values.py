@@ -20,7 +20,7 @@ STATE_RIDGE = 1e-6
 
 def value_model(models: Nuisances, policy: Policy, own: ActionValues | None, status: str) -> Model:
     """The search's `own`, or else LSTDQ on a kernel."""
-    actions, schema = models.taken.actions, models.logs.schema
+    actions, schema = models.action_set, models.logs.schema
     if own:
         coding = ActionCoding.separate(actions, np.empty(0), len(own.weights))
         acting = ActionModel(actions, coding, np.zeros(len(own.weights)), own.seen.max(axis=1))

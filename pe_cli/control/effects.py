@@ -53,7 +53,7 @@ class Effects:
         members = np.zeros((len(lines[0]) + 2 + len(wide), *targets.shape), np.float32)
         for fold, line, network in zip(self.folds, lines, networks, strict=True):
             members[: len(line), fold.held] = inputs[fold.held] @ line
-            members[len(line), fold.held] = forward(network, few[fold.held])[0]
+            members[len(line), fold.held] = forward(network, few[fold.held])
             for place, column in enumerate(wide, len(line) + 2):
                 table = self._by_label(column, targets, fold.training)
                 members[place, fold.held] = table[self.states[fold.held, column].astype(int)]

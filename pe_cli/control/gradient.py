@@ -15,7 +15,7 @@ from pe_cli.data.policy import Policy, Stepper
 from pe_cli.models.history.heads import softmax
 from pe_cli.models.history.rollouts import step_count
 from pe_cli.models.history.world import World
-from pe_cli.models.layers import Layer, forward, gradients
+from pe_cli.models.layers import Training, forward
 from pe_cli.policies.neural import NeuralPolicy, RecurrentPolicy
 
 # An iteration simulates about this many steps, in rollouts of at most LONGEST. Where episodes are
@@ -29,6 +29,7 @@ CRITIC_RATE = 0.01
 POLICY_RATE = 0.01
 BATCH_ROWS = 1024
 UPDATES = 24
+WARM_UPDATES = 10
 # An iteration stops updating once the policy has moved this far, as a Kullback–Leibler divergence.
 MOST_DIVERGENCE = 0.15
 CLIP = 0.4
@@ -69,7 +70,7 @@ class Explorer(Policy):
     def _step(self, states: np.ndarray, live: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         policy, present = self.policy, self.policy.reading(states)
         inputs = np.hstack([present, self.memory[live]], dtype=np.float32)
-        scores = forward(list(policy.layers), inputs)[0]
+        scores = forward(policy.layers, inputs)
         if count := policy.actions.count:
             taken = draws = policy.greedy(scores + rng.gumbel(size=scores.shape), states)
         else:
@@ -82,21 +83,8 @@ class Explorer(Policy):
         return np.pad(taken, [(0, 0), (0, 1)]) if count else taken
 
 
-class Learning:
-    """A network with its optimiser."""
-
-    def __init__(self, weights: list[np.ndarray]) -> None:
-        self.layers, self.updates = [Layer(each) for each in weights], 0
-
-    @property
-    def weights(self) -> list[np.ndarray]:
-        return [layer.weights for layer in self.layers]
-
-    def descend(self, passed: list, slopes: np.ndarray, rate: float) -> None:
-        self.updates += 1
-        found = gradients(self.weights, passed, (slopes / len(slopes)).astype(np.float32))
-        for layer, gradient in zip(self.layers, found, strict=True):
-            layer.descend(gradient, self.updates, rate * min(self.updates / 10, 1))
+def _descend(network: Training, slopes: np.ndarray, rate: float) -> None:
+    network.descend(slopes, rate * min((network.updates + 1) / WARM_UPDATES, 1))
 
 
 def random_layers(sizes: tuple[int, ...], last: np.ndarray, rng: np.random.Generator) -> list:
@@ -115,7 +103,7 @@ class Optimiser:
         """`memories` are the policy's before each logged row. `noise` is in units of its scores."""
         self.world, self.memories, self.noise = world, memories, noise
         self.rng = np.random.default_rng([world.sample.seed, 11, seed])
-        self.critic: Learning | None = None
+        self.critic: Training | None = None
         sample, question = world.sample, world.question
         returns, rewards = sample.returns(question), sample.data.rewards
         self.center, self.scale = returns.mean(), returns.std() or 1.0
@@ -127,7 +115,7 @@ class Optimiser:
         self.is_cut = step_count(question) > LONGEST
 
     def improved(self, policy: NeuralPolicy, iterations: int) -> NeuralPolicy:
-        actor = Learning(list(policy.layers))
+        actor = Training(policy.layers, BATCH_ROWS)
         for iteration in range(-2 * (self.critic is None), iterations):
             progress = max(iteration, 0) / iterations
             noise = self.noise * (1 - (1 - LAST_NOISE) * progress)
@@ -135,7 +123,7 @@ class Optimiser:
             self._criticise(experience)
             if iteration >= 0:
                 self._update(actor, experience, noise, 1 - progress)
-        return replace(policy, layers=tuple(layer.average.astype(float) for layer in actor.layers))
+        return replace(policy, layers=tuple(each.astype(float) for each in actor.averages))
 
     def _experience(self, policy: NeuralPolicy, noise: np.ndarray) -> Experience:
         world, rng, sample = self.world, self.rng, self.world.sample
@@ -158,8 +146,8 @@ class Optimiser:
             situations = np.hstack([situations, inputs[:, len(policy.reading.sources) :]])
         if self.critic is None:
             blank = np.zeros((situations.shape[1] + 1, 1))
-            self.critic = Learning(random_layers(CRITIC_HIDDEN, blank, rng))
-        values = self.center + self.scale * forward(self.critic.weights, situations)[0][:, 0]
+            self.critic = Training(random_layers(CRITIC_HIDDEN, blank, rng), BATCH_ROWS)
+        values = self.center + self.scale * forward(self.critic.weights, situations)[:, 0]
 
         # Backwards: each rollout's λ-return, mixed with the critic's value, from the next step on.
         onward, returns, is_used = np.zeros(self.count), [], []
@@ -185,11 +173,11 @@ class Optimiser:
         assert self.critic
         targets = (experience.returns[:, None] - self.center) / self.scale
         for rows in self._batches(experience):
-            outputs, passed = forward(self.critic.weights, experience.situations[rows])
-            self.critic.descend(passed, outputs - targets[rows], CRITIC_RATE)
+            outputs = self.critic.outputs(experience.situations, rows)
+            _descend(self.critic, outputs - targets[rows], CRITIC_RATE)
 
     def _update(
-        self, actor: Learning, experience: Experience, noise: np.ndarray, remaining: float
+        self, actor: Training, experience: Experience, noise: np.ndarray, remaining: float
     ) -> None:
         inputs, draws, advantages = experience.inputs, experience.draws, experience.advantages
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
@@ -202,10 +190,10 @@ class Optimiser:
                 return np.log((chances * own).sum(axis=1) + 1e-12), own - chances
             return -np.square((own - scores) / noise).sum(axis=1) / 2, (own - scores) / noise**2
 
-        before = likelihood(forward(actor.weights, inputs)[0], draws)[0]
+        before = likelihood(forward(actor.weights, inputs), draws)[0]
         rate = POLICY_RATE * (0.2 + 0.8 * remaining) * (2 if is_discrete else noise.mean())
         for rows in self._batches(experience):
-            scores, passed = forward(actor.weights, inputs[rows])
+            scores = actor.outputs(inputs, rows)
             after, slopes = likelihood(scores, draws[rows])
             moves, gains = (after - before[rows]).clip(-20, 5), advantages[rows]
             if np.mean(np.expm1(moves) - moves) > MOST_DIVERGENCE:
@@ -216,4 +204,4 @@ class Optimiser:
                 logs = np.log(chances + 1e-12)
                 centred = logs - (chances * logs).sum(axis=1, keepdims=True)
                 slopes -= ENTROPY * remaining * chances * centred
-            actor.descend(passed, -slopes, rate)
+            _descend(actor, -slopes, rate)

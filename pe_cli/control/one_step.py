@@ -46,14 +46,14 @@ class Scores:
     """Doubly robust scores, less each row's mean, with a column for each action."""
 
     def __init__(self, models: Nuisances) -> None:
-        rows, actions, schema = models.rows, models.taken.actions, models.logs.schema
+        rows, actions, schema = models.rows, models.action_set, models.logs.schema
         assert schema.observations
         self.models, regressions, count = models, rows.regressions, actions.count
         states, coded, size = [], [], 0
-        for data, own in rows.coded():
-            states.append(data.states[: data.n].algebra())
+        for each, own in zip(rows.batches(), rows.coded(), strict=True):
+            states.append(each.points[: each.n])
             coded.append(own)
-            if (size := size + data.n) * max(count, states[0].shape[1]) > MOST_ENTRIES:
+            if (size := size + each.n) * max(count, states[0].shape[1]) > MOST_ENTRIES:
                 break
         self.states, batch = (
             np.concatenate(states),
@@ -104,7 +104,7 @@ class Scores:
         """
         tried, size = self.is_tried, len(self.states)
         scores = self._scores(np.inf if is_confounded(self.models) else MOST_WEIGHT * tried.sum())
-        chances = softmax(forward(list(self.clone.layers), self.clone.reading(self.states))[0])
+        chances = softmax(forward(self.clone.layers, self.clone.reading(self.states)))
         is_untried = self.allowed & (chances < min(UNTRIED_SHARE, UNTRIED_ROWS / size))
         penalties = self.errors.std() * is_untried
         raw, modelled = (

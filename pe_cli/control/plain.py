@@ -56,7 +56,7 @@ class Greedy(Policy):
 
 def plain_plan(setup: Setup, settings: SolverSettings, stored_map: FeatureMap | None) -> Plan:
     """Features that cannot be built are refused here, before anything is written."""
-    if not setup.models.taken.actions.count:
+    if not setup.models.action_set.count:
         raise InputError(f"The actions of {setup.stored.name} are continuous. Drop `plain`.")
     if not (setup.settings.features or stored_map) and setup.stored.header.observations:
         setup = replace(setup, settings=replace(setup.settings, features="classic"))
@@ -71,7 +71,7 @@ def plain_plan(setup: Setup, settings: SolverSettings, stored_map: FeatureMap | 
 
 def plain_lspi(setup: Setup, design: Design, settings: SolverSettings, search: Search) -> Found:
     """It starts from zero weights, and so from always taking the first action."""
-    feature_map, actions = design.feature_map, setup.models.taken.actions
+    feature_map, actions = design.feature_map, setup.models.action_set
     features = feature_map.encode(setup.training) if feature_map else setup.training
     weights = np.zeros((features.header.width, actions.count))
     coding = ActionCoding.separate(actions, np.empty(0), len(weights))

@@ -47,7 +47,7 @@ def in_simulators(find: Callable[[Nuisances, Search], Found], algo: str) -> Plan
 
 
 def plan_for(models: Nuisances, has_memory: bool) -> Plan:
-    actions, histories, name = models.taken.actions, models.histories, models.logs.name
+    actions, histories, name = models.action_set, models.histories, models.logs.name
     rows = models.logs.n
     is_one_step = models.logs.is_one_step
     if is_one_step and has_memory:

@@ -38,7 +38,7 @@ class Controllers:
     """Policies on the columns that the world simulates, and their fits to the logged actions."""
 
     def __init__(self, models: Nuisances, world: World, has_memory: bool) -> None:
-        sample, schema, actions = world.sample, models.episodes.schema, models.taken.actions
+        sample, schema, actions = world.sample, models.episodes.schema, models.action_set
         assert schema.observations
         self.world, states = world, sample.points[: sample.n]
         logged = np.asarray(sample.data.actions)
@@ -76,7 +76,7 @@ class Controllers:
     @cached_property
     def line(self) -> np.ndarray:
         """The linear map that is nearest to the clone."""
-        scores, center = forward(self.clone, self.inputs)[0], self.inputs.mean(axis=0)
+        scores, center = forward(self.clone, self.inputs), self.inputs.mean(axis=0)
         inputs = (self.inputs - center).astype(float)
         gram = inputs.T @ inputs + RIDGE * len(inputs) * np.eye(len(center))
         slopes = np.linalg.solve(gram, inputs.T @ scores)
@@ -86,7 +86,7 @@ class Controllers:
     def optimiser_noise(self) -> np.ndarray:
         if self.blank.actions.count:
             return np.empty(0)
-        spread = (self.codes - forward(self.clone, self.inputs)[0]).std(axis=0)
+        spread = (self.codes - forward(self.clone, self.inputs)).std(axis=0)
         return np.maximum(spread, LEAST_NOISE * self.codes.std(axis=0)) + 1e-6
 
 

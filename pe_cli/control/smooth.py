@@ -50,7 +50,7 @@ class Lspi:
         taken, count = models.taken.choices[:, :-1][:, self.is_logged], int(self.is_logged.sum())
         self.states = kernel.encoded(self.sample.points, np.float64)
         self.moments = ActionMoments(self.states, self.sample.data, taken, steady_discount(models))
-        space, names = models.logs.schema.observations, models.taken.actions.names
+        space, names = models.logs.schema.observations, models.action_set.names
         assert space
         self.barriers = np.where(space.allowed(self.sample.points, names), 0, -np.inf)
         self.clone = Clone(self.sample, kernel, taken, self.states).weights
@@ -113,9 +113,7 @@ def improve_smooth(models: Nuisances, search: Search) -> Found:
 
     def policy(basis: Lspi, weights: np.ndarray, is_greedy: bool) -> LinearPolicy:
         counts = None if is_greedy else taken.sum(axis=0)
-        return LinearPolicy.of(
-            models.logs.schema, models.taken.actions, basis.kernel, weights, counts
-        )
+        return LinearPolicy.of(models.logs.schema, models.action_set, basis.kernel, weights, counts)
 
     def score(policy: LearnedPolicy) -> float:
         if world:

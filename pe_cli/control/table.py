@@ -83,7 +83,7 @@ def iterate_policy(mdp: CountedMdp, caution: float | None) -> tuple[np.ndarray, 
 def improve_table(models: Nuisances, search: Search, world: World | None = None) -> Found:
     """A `world` judges the candidates in place of cross-validation."""
     table, sample = Spec(OneHot, {}).fit(models.episodes, None, None), models.sample
-    count = models.taken.actions.count
+    count = models.action_set.count
     require_memory(40.0 * table.width * count, "The policy's table", "Use `plain` with tiles.")
     question = Question(min(steady_discount(models), MOST_DISCOUNT))
     counting = Counting(sample, question, models.taken)
@@ -103,7 +103,7 @@ def improve_table(models: Nuisances, search: Search, world: World | None = None)
     def policy_of(numbers: np.ndarray) -> LearnedPolicy:
         weights = np.zeros((table.width, count))
         weights[cells] = chances_of(numbers) * is_visited[:, None]
-        return LinearPolicy.of(models.logs.schema, models.taken.actions, table, weights, counts)
+        return LinearPolicy.of(models.logs.schema, models.action_set, table, weights, counts)
 
     def fold_score(learner: CountedMdp, judge: CountedMdp, caution: float | None) -> float:
         chances = cautious(judge, iterate_policy(learner, caution)[0], JUDGING_CAUTION)

@@ -71,7 +71,7 @@ class ActionSet:
         """The choices of a policy that takes exactly these actions."""
         if not self.count:
             return actions
-        return 1.0 * (self.numbers(actions)[:, None] == np.arange(self.count + 1))
+        return self._certain(self.numbers(actions))
 
     def draw(self, choices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One action from each row of choices, as choices again."""
@@ -79,7 +79,12 @@ class ActionSet:
             return choices[:, : self.width]
         totals = choices.cumsum(axis=1)
         picks = (totals < totals[:, -1:] * rng.random((len(totals), 1))).sum(axis=1)
-        return 1.0 * (picks[:, None] == np.arange(self.count + 1))
+        return self._certain(picks)
+
+    def _certain(self, numbers: np.ndarray) -> np.ndarray:
+        choices = np.zeros((len(numbers), self.count + 1))
+        choices[np.arange(len(numbers)), numbers] = 1
+        return choices
 
     def shown(self, numbers: np.ndarray) -> np.ndarray:
         """Discrete actions as they were logged."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pe_cli.estimators.answer import Answer, Gain
 from pe_cli.estimators.assessment import Assessor
@@ -16,6 +16,9 @@ from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.sample import LEAST_EPISODES
 from pe_cli.models.target import Target
 from pe_cli.system.once import cached_property
+
+if TYPE_CHECKING:
+    from pe_cli.estimators.sensitivity import Sensitivity
 
 # A gain this many standard errors from 0 is found four times in five: the normal's 97.5% and 80%.
 POWER_SCORE = 1.96 + 0.84
@@ -86,10 +89,9 @@ class Appraiser:
 
         def effect_on(assessor: Assessor) -> Effect:
             own = target_on(assessor.models)
-            return self._effect(own, assessor.assess(own), assessor.logged)
+            return self._effect(own, assessor.assess(own), assessor)[0]
 
         answer = self.assessor.assess(target, model)
-        logged = answer if target.is_logging_policy else self.assessor.logged
         metrics = {name: effect_on(each) for name, each in self._metrics.items()}
         segments = {
             column: {
@@ -106,18 +108,15 @@ class Appraiser:
             for each in effect
             if each
         ]
+        effect, sensitivity = self._effect(target, answer, self.assessor)
         robustness = strongest = None
-        if not (target.is_logging_policy or target.has_true_ratios) and answer.is_determined:
-            low, high = (answer - logged).estimate.interval()
-            if not low <= 0 <= high:
-                from pe_cli.estimators.sensitivity import Sensitivity
-
-                robustness = Sensitivity(target, answer, logged).robustness()
+        if sensitivity and not target.has_true_ratios and answer.is_determined:
+            robustness = sensitivity.robustness()
             if self.models.rows.propensities is not None:
                 strongest = self.models.rows.strongest_column
         return Appraisal(
             target,
-            self._effect(target, answer, logged),
+            effect,
             overlap(target, answer),
             metrics,
             self.minimized,
@@ -127,14 +126,19 @@ class Appraiser:
             strongest,
         )
 
-    def _effect(self, target: Target, answer: Answer, logged: Answer) -> Effect:
+    def _effect(
+        self, target: Target, answer: Answer, assessor: Assessor
+    ) -> tuple[Effect, "Sensitivity | None"]:
         if target.is_logging_policy:
-            return Effect(answer, None)
-        if (self.confounding or 1) > 1 and answer.estimates:
-            from pe_cli.estimators.sensitivity import Sensitivity
+            return Effect(answer, None), None
+        from pe_cli.estimators.sensitivity import Sensitivity
 
-            answer = Sensitivity(target, answer, logged).allowing(float(self.confounding or 1))
-        return Effect(answer, answer - logged)
+        sensitivity = Sensitivity(target, answer, assessor.logged)
+        gain = sensitivity.gain
+        if (self.confounding or 1) > 1 and answer.estimates:
+            answer = sensitivity.allowing(float(self.confounding or 1))
+            gain = answer - gain.baseline
+        return Effect(answer, gain), sensitivity
 
     @cached_property
     def _metrics(self) -> dict[str, Assessor]:

@@ -8,13 +8,14 @@ their noise, so they cost far less than in Bonferroni's correction.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from pe_cli.estimators.answer import Answer
-from pe_cli.estimators.estimate import LEVEL, Estimate
+from pe_cli.estimators.answer import Answer, Gain
+from pe_cli.estimators.estimate import LEVEL, Estimate, Influence
+from pe_cli.system.threads import thread_map
 
 DRAWS = 10_000
 
@@ -39,12 +40,21 @@ def compare(answers: Mapping[str, Answer], minimize: bool = False) -> Comparison
     known = [answers[name] for name in order if answers[name].is_determined]
     pairs = list(combinations(range(len(known)), 2))
     variances = np.zeros((len(known), len(known)))
-    for i, j in pairs:
-        variances[i, j] = variances[j, i] = (known[i] - known[j]).estimate.variance
+
+    def lead_of(pair: tuple[int, int]) -> Gain:
+        better, worse = (known[each] for each in pair[::-sign])
+        gain = better - worse
+        # Its interval needs only the variance, and all pairs' effects would not fit in memory.
+        noise = gain.estimate.influence
+        total = Influence(noise.units[:1], np.sqrt([noise.variance]), noise.freedom)
+        return replace(gain, estimate=replace(gain.estimate, influence=total))
+
+    leads = dict(zip(pairs, thread_map(lead_of, pairs), strict=True))
+    for (i, j), lead in leads.items():
+        variances[i, j] = variances[j, i] = lead.estimate.variance
     level = pair_level(variances)
     beats: dict[str, list[str]] = {name: [] for name in order}
-    for i, j in pairs:
-        lead = known[j] - known[i] if minimize else known[i] - known[j]
+    for (i, j), lead in leads.items():
         if lead.interval(level).low > 0:
             beats[order[i]].append(order[j])
     return Comparison(tuple(Standing(k, answers[k], tuple(beats[k])) for k in order), level)
@@ -59,7 +69,11 @@ def pair_level(variances: np.ndarray) -> float:
     is_noisy = variances > 1e-12 * variances.max()
     scales = np.sqrt(np.where(is_noisy, variances, np.inf))[..., None]
     worst = np.max(
-        [(np.abs(errors - own) / scales[i]).max(axis=0) for i, own in enumerate(errors)], axis=0
+        [
+            (np.abs(errors[:i] - errors[i]) / scales[i, :i]).max(axis=0)
+            for i in range(1, len(errors))
+        ],
+        axis=0,
     )
     return _level_of(worst)
 

@@ -94,6 +94,7 @@ class Influence:
     units: np.ndarray  # their numbers
     effects: np.ndarray
     freedom: float  # the degrees of freedom of that variance
+    variance: float = field(init=False)
 
     @classmethod
     def of(cls, units: np.ndarray, effects: np.ndarray) -> Self:
@@ -104,12 +105,22 @@ class Influence:
         count = len(units)
         return cls(units, math.sqrt(count / max(count - 1, 1)) * effects, count - 1)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "variance", float(self.effects @ self.effects))
+
     def __add__(self, other: "Influence") -> "Influence":
+        return self._joined(np.add, other)
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        return self._joined(np.subtract, other)
+
+    def _joined(self, join: np.ufunc, other: "Influence") -> "Influence":
         freedom = min(self.freedom, other.freedom)
-        if np.array_equal(self.units, other.units):
-            return Influence(self.units, self.effects + other.effects, freedom)
+        if self.units is other.units or np.array_equal(self.units, other.units):
+            return Influence(self.units, join(self.effects, other.effects), freedom)
         units = np.concatenate([self.units, other.units])
-        return Influence(*_by_unit(units, np.concatenate([self.effects, other.effects])), freedom)
+        effects = np.concatenate([self.effects, join(0, other.effects)])
+        return Influence(*_by_unit(units, effects), freedom)
 
     def with_leverages(self, shares: np.ndarray) -> "Influence":
         """A unit with a large share of the population pulls the estimate towards itself, and so
@@ -118,9 +129,6 @@ class Influence:
         scales = np.sqrt((1 - 1 / len(own)) / np.maximum(1 - own, 1e-9))
         freedom = min(self.freedom, max(effective_size(shares) - 1, 1))
         return Influence(self.units, scales * self.effects, freedom)
-
-    def __neg__(self) -> "Influence":
-        return replace(self, effects=-self.effects)
 
 
 def _by_unit(units: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -186,8 +194,8 @@ class Estimate:
     @property
     def _noises(self) -> list[tuple[float, float]]:
         """Each estimated variance, with its degrees of freedom."""
-        effects, folds = self.influence.effects, self.jackknife
-        return [(float(effects @ effects), self.influence.freedom), (folds @ folds, len(folds) - 1)]
+        influence, folds = self.influence, self.jackknife
+        return [(influence.variance, influence.freedom), (folds @ folds, len(folds) - 1)]
 
     def margin(self, level: float = LEVEL) -> float:
         """Half of Student's interval, with Welch and Satterthwaite's degrees of freedom."""
@@ -234,7 +242,7 @@ class Estimate:
         gain = Estimate(
             self.method,
             self.value - other.value,
-            self.influence + -other.influence,
+            self.influence - other.influence,
             self.jackknife - other.jackknife,
             distance**2 * (self.extra_variance + other.extra_variance),
         )
@@ -273,8 +281,8 @@ def student(freedom: float, level: float = LEVEL) -> float:
     """The two-sided quantile of Student's t."""
     if level == 0.95 and freedom >= 20:
         # Fisher's series is good to six digits here, and spares a small run a slow import.
-        series = [1.5895341, 2.5558497, 2.8224986, 2.3722712, 1.959964]
-        return float(np.polyval(series, 1 / freedom))
+        series = 1.959964, 2.3722712, 2.8224986, 2.5558497, 1.5895341
+        return float(sum(term / freedom**power for power, term in enumerate(series)))
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, (1 + level) / 2))

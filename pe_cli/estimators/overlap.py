@@ -47,7 +47,7 @@ def _why_unused(target: Target, answer: Answer) -> str | None:
     if not target.has_true_ratios:
         is_partial = target.models.logs.survey.counts["rows_with_behavior"]
         return "some of the files lack them" if is_partial else None
-    if target.has_choices and not target.models.taken.actions.count:
+    if target.has_choices and not target.models.action_set.count:
         return "the actions are continuous, and the policy gives no density to set against them"
     if any(each.method in WEIGHTED for each in answer.estimates):
         return f"{answer.method} is more precise, so they served only to check it"

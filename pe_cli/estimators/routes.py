@@ -35,7 +35,7 @@ def estimates_of(target: Target, baseline: Estimate) -> list[Estimate | Declined
     if not (histories := models.histories):
         return _markov(run)
     findings, has_choices = histories.findings, target.has_choices
-    is_bandit = has_choices and histories.is_one_step and bool(models.taken.actions.count)
+    is_bandit = has_choices and histories.is_one_step and bool(models.action_set.count)
     is_state = not (findings.history or findings.confounding)
     is_full_table = has_choices and is_state and models.is_tabular and not histories.has_thin_cells
     if has_choices and not is_full_table and (short := run(stagewise)):

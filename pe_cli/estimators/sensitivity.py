@@ -16,6 +16,7 @@ probability from the least logged return to the greatest. That is far cruder.
 """
 
 import math
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,7 +27,9 @@ from pe_cli.estimators import calibration
 from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.estimate import Allowance, Estimate, Influence, Reason
 from pe_cli.models.returns import SPENT_DISCOUNT
+from pe_cli.models.sample import renumbered
 from pe_cli.models.target import Target
+from pe_cli.system.once import cached_property
 
 # The work grows as the square of the steps. Beyond these, the bound would be loose anyway.
 MOST_STEPS = 30
@@ -36,13 +39,17 @@ MOST_MEAN_CELLS = 16
 MOST_SPREAD_CELLS = 4
 MOST_ROBUSTNESS = 100.0
 ROBUSTNESS_TOLERANCE = 0.002
+FIRST_LOG_STRENGTH = 0.3
 
 
 class Quantiles:
     """Weighted quantiles of some values in each of their cells."""
 
     def __init__(self, values: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> None:
-        order = np.lexsort([values, cells])
+        order = np.argsort(values)
+        order = order[
+            np.argsort(cells.astype(np.min_scalar_type(cells.max()))[order], kind="stable")
+        ]
         self.sorted, self.cumulative = values[order], np.append(0, weights[order].cumsum())
         self.cells, self.edges = cells, np.append(0, np.bincount(cells).cumsum())
 
@@ -90,22 +97,40 @@ class Paths(NamedTuple):
 
 class Sensitivity:
     def __init__(self, target: Target, answer: Answer, logged: Answer) -> None:
-        self.models, self.answer, self.logged = target.models, answer, logged
-        self.paths: Paths | None = None
-        question, ledger = self.models.asked, self.models.rows.ledger
-        longest = min(int(ledger.ages.max()) + 1, question.horizon or math.inf)
-        is_open = self.models.returns.open_weights.mean() > SPENT_DISCOUNT
-        self.span = float(
-            question.span(None if is_open and math.isfinite(question.span()) else longest)
+        self.target, self.models = target, target.models
+        self.answer, self.gain = answer, answer - logged
+
+    @cached_property
+    def steps(self) -> int | None:
+        """The most that count in an episode. None if timeouts leave that open."""
+        question, models = self.models.asked, self.models
+        if models.returns.open_weights.mean() > SPENT_DISCOUNT:
+            return None
+        return min(models.logs.survey.longest_episode, question.horizon or sys.maxsize)
+
+    @cached_property
+    def span(self) -> float:
+        """The sum of an episode's discounts."""
+        question = self.models.asked
+        span = float(question.span(self.steps))
+        return (
+            span
+            if math.isfinite(span)
+            else float(question.span(self.models.logs.survey.longest_episode))
         )
-        if longest > MOST_STEPS or is_open or target.chances is None or target.row_ratios is None:
-            return
-        ends = np.minimum(ledger.lasts, ledger.firsts + int(longest) - 1)
+
+    @cached_property
+    def paths(self) -> Paths | None:
+        target, ledger, steps = self.target, self.models.rows.ledger, self.steps
+        if not steps or steps > MOST_STEPS or target.chances is None or target.row_ratios is None:
+            return None
+        ends = np.minimum(ledger.lasts, ledger.firsts + steps - 1)
         weights = (ledger.counted * ledger.products(target.row_ratios))[ends]
         effective = effective_size(weights)
-        if effective >= calibration.LEAST_EFFECTIVE_EPISODES and self.models.rows.can_learn:
-            self.paths = self._paths(weights, int(longest), effective)
-            self.units = ledger.roster.units[weights > 0]
+        if effective < calibration.LEAST_EFFECTIVE_EPISODES or not self.models.rows.can_learn:
+            return None
+        self.units = ledger.roster.units[weights > 0]
+        return self._paths(weights, steps, effective)
 
     def _paths(self, weights: np.ndarray, steps: int, effective: float) -> Paths:
         rows, ledger = self.models.rows, self.models.rows.ledger
@@ -140,8 +165,7 @@ class Sensitivity:
         shifts, weights = self.paths.shifts(strength, sign), self.paths.weights
         mean, own = float(weights @ shifts), self.answer.estimate
         noise = Estimate(own.method, 0, Influence.of(self.units, sign * weights * (mean - shifts)))
-        bounded = own, own - self.logged.estimate
-        wider = max((each - noise).margin() - each.margin() for each in bounded)
+        wider = max((each - noise).margin() - each.margin() for each in (own, self.gain.estimate))
         return min(max(mean + wider, 0), crude)
 
     def allowing(self, strength: float) -> Answer:
@@ -151,15 +175,22 @@ class Sensitivity:
 
     def robustness(self) -> float | None:
         """The least strength at which the gain's interval reaches 0. None if it does already."""
-        low, high = (self.answer - self.logged).estimate.interval()
+        low, high = self.gain.estimate.interval()
         if low <= 0 <= high:
             return None
         room, sign = (low, -1) if low > 0 else (-high, 1)
-        weak, strong = 1.0, MOST_ROBUSTNESS
-        while strong - weak > ROBUSTNESS_TOLERANCE * (strong - 1) + 1e-6:
-            middle = math.sqrt(weak * strong)
-            weak, strong = (middle, strong) if self.reach(middle, sign) < room else (weak, middle)
-        return strong
+        # The reach is nearly linear in the logarithm of the strength, so secants converge quickly.
+        weak, strong = 0.0, math.log(MOST_ROBUSTNESS)
+        before, short, here = 0.0, room, FIRST_LOG_STRENGTH
+        while strong - weak > ROBUSTNESS_TOLERANCE * strong + 1e-6:
+            left = room - self.reach(math.exp(here), sign)
+            if abs(left) < ROBUSTNESS_TOLERANCE * room:
+                return math.exp(here)
+            weak, strong = (here, strong) if left > 0 else (weak, here)
+            step = left * (here - before) / (short - left) if short != left else math.inf
+            before, short = here, left
+            here = here + step if weak < here + step < strong else (weak + strong) / 2
+        return min(math.exp(strong), MOST_ROBUSTNESS)
 
 
 def _split(cells: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
@@ -167,4 +198,4 @@ def _split(cells: np.ndarray, values: np.ndarray, weights: np.ndarray, count: in
     count, flat = min(count, MOST_MEAN_CELLS), cells.ravel()
     quantiles = Quantiles(values.ravel(), weights.ravel(), flat)
     parts = sum(values.ravel() > quantiles(part / count) for part in range(1, count))
-    return np.unique(flat * count + parts, return_inverse=True)[1].reshape(cells.shape)
+    return renumbered(flat * count + parts).reshape(cells.shape)

@@ -2,11 +2,14 @@
 
 On a few thousand rows a network is noisy, and stopping it early flattens its slopes. A doubly
 robust estimate inherits both. A linear model has neither fault, so the network gets only the weight
-that it earns, and is not fitted to the other folds if it earns none on the first.
+that it earns, and is not fitted to the other folds unless it earns some on the first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +18,7 @@ from pe_cli.models.crossfit import Fold, cross_fit
 from pe_cli.models.history.coding import products
 from pe_cli.models.history.conditionals import Category, Expectation, Learning
 from pe_cli.models.history.heads import softmax
+from pe_cli.models.history.scores import row_blocks, summed
 from pe_cli.system.threads import thread_map
 
 ROUNDS = 8
@@ -22,62 +26,119 @@ GRAM_ROWS = 20_000
 # In rows: the penalty that every slope starts with, and the range that it may move in.
 FIRST_PENALTY = 1.0
 PENALTIES = 1e-3, 1e9
+# A slope whose penalty is this many times its curvature is dropped.
+IDLE = 20.0
+# The share of a sum of squares that single precision leaves uncertain.
+ROUNDING = 1e-6
+# The network must gain this many standard errors on the first fold.
+LEAST_SCORE = 2.0
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 # The network's chances are kept this far from 0, for their logarithms.
 LEAST_CHANCE = 1e-9
 
 
+@dataclass(frozen=True)
 class SparseLinear:
-    """Least squares, or with `levels` a softmax. Each slope's ridge maximises the evidence (MacKay,
-    1992), which drops idle inputs and hardly shrinks the rest."""
+    """Least squares, or a softmax. Each slope's ridge maximises the evidence (MacKay, 1992), which
+    drops idle inputs and hardly shrinks the rest.
 
-    def __init__(
-        self,
-        inputs: np.ndarray,
-        values: np.ndarray,
-        levels: np.ndarray | None,
-        codes: int,
-        repeats: float,
-    ) -> None:
-        """The last `codes` inputs are an action's, and also multiply the others. Each
-        independent row is there about `repeats` times."""
-        self.codes, terms = codes, self._terms(inputs, codes)
-        targets = (values[:, None] == levels if levels is not None else values[:, None]).astype(
-            np.float32
-        )
-        weights, stride = np.zeros((terms.shape[1], targets.shape[1])), 1 + len(terms) // GRAM_ROWS
-        weights[0] = targets.mean(axis=0) if levels is None else np.log(targets.sum(axis=0) + 0.5)
-        penalties, some = np.full(len(weights), FIRST_PENALTY * repeats), terms[::stride]
-        gram = None if levels is not None else (terms.T @ terms).astype(float)
-        for done in range(ROUNDS):
-            outputs = terms @ weights.astype(np.float32)
-            if gram is None:
-                outputs, noise = softmax(outputs), 1.0
-                # No direction of the softmax curves more than this.
-                bends = 2 * stride * (outputs * (1 - outputs))[::stride].max(axis=1, keepdims=True)
-                curvature = (some.T @ (bends * some)).astype(float)
-            else:
-                curvature, noise = gram, float(np.square(targets - outputs).mean())
-            penalties[0] = PENALTIES[0]
-            ridge = 1e-6 * curvature.diagonal() + penalties
-            inverse = linalg.inv(curvature + np.diag(ridge), check_finite=False)
-            weights += inverse @ (terms.T @ (targets - outputs) - penalties[:, None] * weights)
-            if done:
-                known = np.maximum(1 - ridge * inverse.diagonal(), 1e-9) * max(
-                    targets.shape[1] - 1, 1
-                )
-                penalties = np.clip(
-                    repeats * noise * known / (np.square(weights).sum(axis=1) + 1e-30), *PENALTIES
-                )
-        self.weights = weights.astype(np.float32)
+    The last `codes` inputs are an action's, and also multiply the others. Each independent row is
+    there about `repeats` times.
+    """
+
+    weights: np.ndarray  # (terms, outputs)
+    codes: int = 0
+
+    @classmethod
+    def of_moments(cls, moments: np.ndarray, codes: int, repeats: float) -> Self:
+        """Least squares, from `moments_of` its rows."""
+        gram, crossed, rows = moments[:-1, :-1], moments[:-1, -1:], moments[0, 0]
+
+        def local(weights: np.ndarray) -> Local:
+            slopes = crossed - gram @ weights
+            squares = moments[-1, -1] - np.vdot(weights, crossed + slopes)
+            return Local(slopes, gram, max(squares, ROUNDING * moments[-1, -1]) / rows)
+
+        return cls(_most_evident(local, crossed[0] / rows, len(gram), repeats), codes)
+
+    @classmethod
+    def of_levels(
+        cls, inputs: np.ndarray, numbers: np.ndarray, count: int, codes: int, repeats: float
+    ) -> Self:
+        """A softmax, from the number of each row's level among `count`."""
+        blocks, stride = row_blocks(len(inputs)), 1 + len(inputs) // GRAM_ROWS
+
+        def sums(weights: np.ndarray, rows: slice) -> list[np.ndarray]:
+            terms = _terms(inputs[rows], codes)
+            # With a row for each level, the sums over few levels are quick.
+            chances = softmax((weights.T @ terms.T).T)
+            # No direction of the softmax curves more than this.
+            bends = 2 * stride * (chances * (1 - chances)).max(axis=1, keepdims=True)
+            some = terms[::stride] * np.sqrt(bends[::stride])
+            chances[np.arange(len(terms)), numbers[rows]] -= 1
+            return [-(terms.T @ chances), some.T @ some]
+
+        def local(weights: np.ndarray) -> Local:
+            slopes, curvature = summed(partial(sums, weights.astype(np.float32)), blocks)
+            return Local(slopes, curvature, 1.0)
+
+        first = np.log(np.bincount(numbers, minlength=count) + 0.5)
+        return cls(_most_evident(local, first, _terms(inputs[:0], codes).shape[1], repeats), codes)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self._terms(inputs, self.codes) @ self.weights
+        """The products are never formed."""
+        width, weights = inputs.shape[1], self.weights
+        outputs = inputs @ weights[1 : 1 + width] + weights[0]
+        if len(crossed := weights[1 + width :]):
+            slopes = crossed.reshape(self.codes, -1, weights.shape[1])
+            by_code = np.tensordot(inputs[:, : slopes.shape[1]], slopes, (1, 1))
+            outputs += np.einsum("ra,rao->ro", inputs[:, -self.codes :], by_code)
+        return outputs
 
-    @staticmethod
-    def _terms(inputs: np.ndarray, codes: int) -> np.ndarray:
-        states, actions = np.split(inputs, [inputs.shape[1] - codes], axis=1)
-        return np.hstack([np.ones((len(inputs), 1), np.float32), inputs, products(actions, states)])
+
+class Local(NamedTuple):
+    """A log-likelihood near some weights."""
+
+    slopes: np.ndarray
+    curvature: np.ndarray
+    noise: float
+
+
+def _most_evident(
+    local: Callable[[np.ndarray], Local], constant: np.ndarray, size: int, repeats: float
+) -> np.ndarray:
+    """Newton's steps for the weights, in turn with MacKay's for their penalties."""
+    weights, penalties = np.zeros((size, len(constant))), np.full(size, FIRST_PENALTY * repeats)
+    weights[0], used = constant, np.arange(size)
+    for done in range(ROUNDS):
+        slopes, curvature, noise = local(weights)
+        penalties[0], sizes = PENALTIES[0], curvature.diagonal()[used]
+        ridge = ROUNDING * sizes + penalties[used]
+        inverse = linalg.inv(curvature[np.ix_(used, used)] + np.diag(ridge), check_finite=False)
+        weights[used] += inverse @ (slopes - penalties[:, None] * weights)[used]
+        if 0 < done < ROUNDS - 1:
+            known = np.maximum(1 - ridge * inverse.diagonal(), 1e-9) * max(len(constant) - 1, 1)
+            squares = np.square(weights[used]).sum(axis=1) + 1e-30
+            penalties[used] = np.clip(repeats * noise * known / squares, *PENALTIES)
+            is_idle = (penalties[used] > IDLE * sizes) & (used > 0)
+            weights[used[is_idle]], used = 0, used[~is_idle]
+    return weights.astype(np.float32)
+
+
+def _terms(inputs: np.ndarray, codes: int, *more: np.ndarray) -> np.ndarray:
+    states, actions = np.split(inputs, [inputs.shape[1] - codes], axis=1)
+    parts = [np.ones((len(inputs), 1), np.float32), inputs, products(actions, states), *more]
+    return np.hstack(parts, dtype=np.float32)
+
+
+def moments_of(inputs: np.ndarray, values: np.ndarray, codes: int, rows: np.ndarray) -> np.ndarray:
+    """The sums of products of the terms, and last of the values, over these rows."""
+
+    def gram(block: slice) -> list[np.ndarray]:
+        terms = _terms(inputs[rows[block]], codes, values[rows[block], None])
+        return [terms.T @ terms]
+
+    return summed(gram, row_blocks(len(rows)))[0]
 
 
 @dataclass(frozen=True)
@@ -109,14 +170,13 @@ class Blend:
         return mixed if self.levels is None else softmax(mixed)
 
     def losses(self, inputs: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Their sum, for each of SHARES."""
+        """Each row's, for each of SHARES."""
         parts = self.parts(inputs)
         found = (replace(self, share=share).mixed(*parts) for share in SHARES)
         if self.levels is None:
-            return np.array([np.square(values - each).sum() for each in found])
-        return np.array(
-            [-np.log(each[values[:, None] == self.levels] + LEAST_CHANCE).sum() for each in found]
-        )
+            return np.array([np.square(values - each) for each in found])
+        taken = np.arange(len(values)), np.searchsorted(self.levels, values)
+        return np.array([-np.log(each[taken] + LEAST_CHANCE) for each in found])
 
 
 def fit_blends(
@@ -128,27 +188,60 @@ def fit_blends(
     repeats: float,
 ) -> list[Blend]:
     """One for each fold. The folds hold the same rows between them."""
-    known = values[folds[0].training | folds[0].held]
-    levels = np.unique(known) if is_category else None
-    center, scale = (0.0, 1.0) if is_category else (float(known.mean()), float(known.std()) or 1.0)
     learner: Learning = Learning(Category if is_category else Expectation, inputs, values)
+    jobs = (
+        partial(_lines, inputs, values, folds, is_category, codes, repeats),
+        partial(learner.fit, folds[0]),
+    )
+    lines, network = thread_map(call, jobs)
 
-    def fit(fold: Fold) -> Blend:
-        own = values[fold.training] if is_category else (values[fold.training] - center) / scale
-        line = SparseLinear(inputs[fold.training], own, levels, codes, repeats)
-        return Blend(line, levels, center, scale, (known.min(), known.max()))
+    def losses(blend: Blend, fold: Fold) -> np.ndarray:
+        rows = np.flatnonzero(fold.held)
+        blocks = (rows[block] for block in row_blocks(len(rows)))
+        return np.hstack([blend.losses(inputs[own], values[own]) for own in blocks])
 
-    def losses(blends: Sequence[Blend]) -> np.ndarray:
-        return np.sum(
-            [b.losses(inputs[f.held], values[f.held]) for b, f in zip(blends, folds, strict=False)],
-            axis=0,
-        )
-
-    lines = list(thread_map(fit, folds))
-    first = replace(lines[0], network=learner.fit(folds[0]))
-    if not losses([first]).argmin():
+    first = replace(lines[0], network=network)
+    trial = losses(first, folds[0])
+    gains = trial[0] - trial[trial.sum(axis=1).argmin()]
+    if gains.sum() <= LEAST_SCORE * np.linalg.norm(gains - gains.mean()):
         return lines
     networks = cross_fit(learner, folds[1:]).fits
     blends = [first, *(replace(b, network=n) for b, n in zip(lines[1:], networks, strict=True))]
-    share = SHARES[losses(blends).argmin()]
+    others = thread_map(lambda job: losses(*job), zip(blends[1:], folds[1:], strict=True))
+    share = SHARES[np.hstack([trial, *others]).sum(axis=1).argmin()]
     return [replace(each, share=share) for each in blends] if share else lines
+
+
+def _lines(
+    inputs: np.ndarray,
+    values: np.ndarray,
+    folds: Sequence[Fold],
+    is_category: bool,
+    codes: int,
+    repeats: float,
+) -> list[Blend]:
+    known = values[folds[0].training | folds[0].held]
+    bounds = known.min(), known.max()
+    if is_category:
+        levels = np.unique(known)
+        numbers = np.searchsorted(levels, values)
+        lines = (
+            SparseLinear.of_levels(
+                inputs[fold.training], numbers[fold.training], len(levels), codes, repeats
+            )
+            for fold in folds
+        )
+        return [Blend(line, levels, 0.0, 1.0, bounds) for line in lines]
+    center, scale = float(known.mean()), float(known.std()) or 1.0
+    # A bit for each fold that learns from the row. Rows that are alike in that are summed once.
+    kinds, scaled = sum(f.training << k for k, f in enumerate(folds)), (values - center) / scale
+    sums = {
+        kind: moments_of(inputs, scaled, codes, np.flatnonzero(kinds == kind))
+        for kind in np.flatnonzero(np.bincount(kinds)).tolist()
+        if kind
+    }
+    moments = (np.sum([sums[kind] for kind in sums if kind >> k & 1], 0) for k in range(len(folds)))
+    return [
+        Blend(SparseLinear.of_moments(each, codes, repeats), None, center, scale, bounds)
+        for each in moments
+    ]

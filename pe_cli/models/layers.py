@@ -1,8 +1,10 @@
-"""What the small neural networks share: their layers, optimiser and back-propagation.
+"""What the small neural networks share: their layers and their optimiser.
 
 A last layer with more rows of weights than the layer before it has outputs also reads the network's
 inputs, as a linear shortcut.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,38 +14,55 @@ WARM_UPDATES = 30
 ROUND_UPDATES = 40
 # More rows than this earn more training.
 USUAL_ROWS = 25_000
+# Rows go through a network this many at a time, so that they stay in the cache.
+BLOCK_ROWS = 2048
 
 
-class Layer:
-    """Its optimiser is SOAP (Vyas et al., 2024): Adam, along the main axes of the gradient's rows
-    and columns. It needs far fewer updates than plain Adam."""
+class Training:
+    """A network with its optimiser, which is SOAP (Vyas et al., 2024): Adam, along the main axes of
+    each gradient's rows and columns. It needs far fewer updates than plain Adam."""
 
-    def __init__(self, weights: np.ndarray) -> None:
-        """The last row of `weights` is the bias."""
-        self.weights = weights.astype(np.float32)
-        self.average = self.weights.copy()  # of recent weights, which is less noisy than the last
-        self.momentum, self.squares = np.zeros((2, *weights.shape), np.float32)
-        self.spreads = [np.zeros((size, size), np.float32) for size in weights.shape]
-        self.axes = [np.eye(size, dtype=np.float32) for size in weights.shape]
+    def __init__(self, weights: Sequence[np.ndarray], batch: int) -> None:
+        """The last row of each layer's `weights` is its bias. Each update has `batch` rows."""
+        from pe_kernels import network
 
-    def descend(self, gradient: np.ndarray, update: int, rate: float, window: float = 20) -> None:
-        """`average` is over about the last `window` updates."""
-        self.momentum += 0.1 * (gradient - self.momentum)
-        if update % 2 == 0:
-            for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
-                spread += 0.05 * (side @ side.T - spread)
-        if update % ROUND_UPDATES == 4:
-            (rows, left), (columns, right) = map(np.linalg.eigh, self.spreads)
-            # The old squares belong to the old axes. The spreads imply new ones.
-            self.squares = np.abs(np.outer(rows, columns) / (rows.sum() + 1e-30))
-            self.axes = [left, right]
-        left, right = self.axes
-        turned = left.T @ gradient @ right
-        self.squares += max(0.05, 1 / update) * (np.square(turned) - self.squares)
-        moves = left.T @ self.momentum @ right / (np.sqrt(self.squares) + 1e-9)
-        self.weights *= 1 - rate * WEIGHT_DECAY
-        self.weights -= left @ (rate * moves.clip(-1, 1)) @ right.T
-        self.average += (self.weights - self.average) / window
+        self.kernels, self.updates = network, 0
+        self.states = tuple(np.array([w, w, *[0 * w] * 5], np.float32) for w in weights)
+        self.reads = tuple(np.ones((len(w), batch), np.float32) for w in weights)
+        self.units = tuple(np.zeros((2, w.shape[1], batch), np.float32) for w in weights)
+        self.lefts = tuple(_side(len(w)) for w in weights)
+        self.rights = tuple(_side(w.shape[1]) for w in weights)
+
+    @property
+    def weights(self) -> list[np.ndarray]:
+        return [state[0].copy() for state in self.states]
+
+    @property
+    def averages(self) -> list[np.ndarray]:
+        """Of the recent weights, which are less noisy than the last."""
+        return [state[1].copy() for state in self.states]
+
+    def outputs(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For a batch of the rows of single-precision `inputs`. They last until `descend`."""
+        self.kernels.run_forward(self.states, self.reads, self.units, inputs, rows)
+        return self.units[-1][0].T
+
+    def descend(self, slopes: np.ndarray, rate: float, window: float = 20) -> None:
+        """From each row's slopes in those outputs. The averages span about `window` updates."""
+        self.updates += 1
+        np.multiply(slopes.T, 1 / len(slopes), out=self.units[-1][0])
+        arrays = self.states, self.reads, self.units, self.lefts, self.rights
+        self.kernels.run_backward(*arrays, self.updates, float(rate), WEIGHT_DECAY, float(window))
+        if self.updates % ROUND_UPDATES == 4:
+            for state, left, right in zip(self.states, self.lefts, self.rights, strict=True):
+                (rows, left[1]), (columns, right[1]) = map(np.linalg.eigh, (left[0], right[0]))
+                # The old squares belong to the old axes. The spreads imply new ones.
+                state[3] = np.abs(np.outer(rows, columns) / (rows.sum() + 1e-30))
+
+
+def _side(size: int) -> np.ndarray:
+    """No spread yet, and the plain axes."""
+    return np.array([share * np.eye(size) for share in (0, 1, 0)], np.float32)
 
 
 def growth(rows: int) -> float:
@@ -56,38 +75,19 @@ def rate_share(update: int, updates: int) -> float:
     return min(update / WARM_UPDATES, 1, 1.5 * (1 - update / updates) + 0.002)
 
 
-def forward(
-    weights: list[np.ndarray], inputs: np.ndarray
-) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-    """The outputs, and what entered each layer, with its gates."""
-    passed = [(inputs, inputs[:0])]
+def forward(weights: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
+    """The network's outputs. A hidden unit gives its sum times the logistic function of that."""
+    if len(inputs) > BLOCK_ROWS:
+        starts = range(0, len(inputs), BLOCK_ROWS)
+        return np.vstack([forward(weights, inputs[at : at + BLOCK_ROWS]) for at in starts])
+    hidden, last = inputs, weights[-1]
     for own in weights[:-1]:
-        passed.append(_swish(passed[-1][0] @ own[:-1] + own[-1]))
-    hidden, last = passed[-1][0], weights[-1]
-    outputs = hidden @ last[: hidden.shape[1]]
-    if _has_shortcut(last, hidden):
-        outputs = outputs + inputs @ last[hidden.shape[1] : -1]
-    return outputs + last[-1], passed
-
-
-def gradients(
-    weights: list[np.ndarray], passed: list[tuple[np.ndarray, np.ndarray]], slopes: np.ndarray
-) -> list[np.ndarray]:
-    """Back-propagation: the loss's gradient for each layer, from its `slopes` at the outputs."""
-    found = []
-    for own, (hidden, gates) in zip(weights[::-1], passed[::-1], strict=True):
-        read = (hidden, passed[0][0]) if _has_shortcut(own, hidden) else (hidden,)
-        found.append(np.vstack([*(each.T @ slopes for each in read), slopes.sum(axis=0)]))
-        if len(gates):
-            slopes = slopes @ own[: hidden.shape[1]].T * (gates + hidden * (1 - gates))
-    return found[::-1]
-
-
-def _has_shortcut(weights: np.ndarray, hidden: np.ndarray) -> bool:
-    return len(weights) > hidden.shape[1] + 1
-
-
-def _swish(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each sum times its gate, which is its logistic function, and the gates."""
-    gates = 0.5 + 0.5 * np.tanh(0.5 * sums)
-    return sums * gates, gates
+        halves = hidden @ (0.5 * own[:-1])
+        halves += 0.5 * own[-1]
+        hidden = np.tanh(halves)
+        hidden += 1
+        hidden *= halves
+    outputs = hidden @ last[: hidden.shape[1]] + last[-1]
+    if len(last) > hidden.shape[1] + 1:
+        outputs += inputs @ last[hidden.shape[1] : -1]
+    return outputs

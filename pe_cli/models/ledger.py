@@ -65,10 +65,14 @@ class Ledger:
         return self.weights * self.starts[self.firsts][self.episodes]
 
     def by_episode(self, terms: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(terms, self.firsts)
+        return (
+            terms.copy() if len(self.lasts) == len(terms) else np.add.reduceat(terms, self.firsts)
+        )
 
     def products(self, factors: np.ndarray) -> np.ndarray:
         """For each row, the product of its episode's factors up to and including its own."""
+        if len(self.lasts) == len(factors):
+            return np.minimum(factors, np.exp(MOST_LOG_WEIGHT))
         logs = np.log(np.maximum(factors, 1e-300))
         logs = sums_to_go(logs[::-1], 1.0 * (self.ages[::-1] > 0))[::-1]
         return np.exp(np.minimum(logs, MOST_LOG_WEIGHT)) * (logs > -MOST_LOG_WEIGHT)

@@ -125,8 +125,12 @@ class Nuisances:
         return Sample.draw(episodes, min(rows, affordable), self.seed)
 
     @cached_property
+    def action_set(self) -> ActionSet:
+        return self.actions or ActionSet.of(self.episodes)
+
+    @cached_property
     def taken(self) -> Taken:
-        actions = self.actions or ActionSet.of(self.episodes)
+        actions = self.action_set
         return Taken(actions, actions.as_choices(np.asarray(self.sample.data.actions)))
 
     @cached_property

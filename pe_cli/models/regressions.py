@@ -16,16 +16,19 @@ from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.frequencies import strength
 from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.memory import clocks, remembered
+from pe_cli.models.history.scores import row_blocks
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
-from pe_cli.models.labels import LabelMeans
+from pe_cli.models.labels import LabelMeans, action_means
 from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
-from pe_cli.system.once import cached_property, fitting
+from pe_cli.system.once import cached_property
 
 # Of the changing columns and of the actions' codes, this many each are remembered.
 MOST_SIGNALS = 8
+# More actions than this are coded by their mean effects, and not by a flag each.
+MOST_FLAGGED_ACTIONS = 100
 # Beside their running means, so many of the last steps are remembered.
 MOST_LAGS = 2
 # A column's strength is judged at this many rows, by swapping in its values from so many others.
@@ -46,7 +49,11 @@ class Coded(NamedTuple):
     def pairs(self) -> np.ndarray:
         return np.hstack([self.contexts, self.codes])
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    @property
+    def width(self) -> int:
+        return self.contexts.shape[1] + self.codes.shape[1]
+
+    def take(self, rows: np.ndarray | slice) -> "Coded":
         return Coded(*(each[rows] for each in self))
 
     def held_out(
@@ -56,7 +63,8 @@ class Coded(NamedTuple):
         found = np.empty(len(self.folds))
         for number, fit in enumerate(fits):
             rows = np.flatnonzero(self.folds % len(fits) == number)
-            found[rows] = predict(fit, self.take(rows))
+            for block in row_blocks(len(rows)):
+                found[rows[block]] = predict(fit, self.take(rows[block]))
         return found
 
 
@@ -73,33 +81,45 @@ class Regressions:
         self.sample, self.actions, data = sample, actions, sample.data
         self.is_lost = np.zeros(data.n, bool) if data.censored is None else data.censored
         self.question, steps = question, Steps.of(sample, actions)
-        folds, self.action_coding = sample.homes, steps.action_coding()
-        codes = self.action_coding(steps.actions)
-        tried = codes[:, self.action_coding.is_flag] if self.action_coding.is_flag.any() else codes
-        tried, returns = tried[:, :MOST_SIGNALS], sample.returns(question)
+        folds, coding = sample.homes, steps.action_coding()
+        self.action_coding, returns = coding, sample.returns(question)
+        is_flagged = coding.is_flag.sum() <= MOST_FLAGGED_ACTIONS
+        if not is_flagged:
+            self.action_coding = coding = Coding.fit(steps.actions, 0)
+        codes = coding(steps.actions)
+        tried = (codes[:, coding.is_flag] if coding.is_flag.any() else codes)[:, :MOST_SIGNALS]
         effects = tried * (returns - returns.mean())[:, None]
         targets = np.column_stack([returns, self.is_lost, tried, effects])
         self.label_means = LabelMeans(steps.here, targets, folds)
 
         means = self.label_means(steps.here, folds)
-        here, there = (np.hstack([each, means]) for each in (steps.here, steps.there))
+        here, there = (
+            np.hstack([each, means]) if means.size else each for each in (steps.here, steps.there)
+        )
         if screened is None or means.size or self.is_lost.any():
             steps, screened = replace(steps, here=here, there=there), np.zeros(0, int)
             for outcome in (steps.rewards, 1.0 * self.is_lost)[: 1 + self.is_lost.any()]:
                 own = replace(steps, rewards=outcome)
                 screened = relevant_columns(own, codes, sample.units, screened.tolist())
         self.columns = np.sort(screened) if len(screened) else np.zeros(1, int)
-        self.state_coding = Coding.fit(here[:, self.columns])
-        self.changing = np.flatnonzero((here != there)[:, self.columns].any(axis=0))[:MOST_SIGNALS]
+        here, there = here[:, self.columns], there[:, self.columns]
+        self.state_coding = Coding.fit(here)
+        self.changing = np.flatnonzero((here != there).any(axis=0))[:MOST_SIGNALS]
+        self.action_means: np.ndarray | None = None
+        if actions and not is_flagged:
+            numbers = self.state_coding.numbers(here)
+            self.action_means = action_means(
+                steps.actions[:, 0], actions.count, numbers, returns, folds
+            )
         self.reward_coding, self.oldest = Coding.fit(data.rewards[:, None], 0), sample.ages.max()
         self.coded = self.code(sample, folds)
         self.repeats = float(sample.roster.copies.mean())
-        self._last_rewards: list[Blend] = []
 
     def code(self, sample: Sample, folds: np.ndarray) -> Coded:
         steps = Steps.of(sample, self.actions)
-        here = np.hstack([steps.here, self.label_means(steps.here, folds)])[:, self.columns]
-        parts, codes = [self.state_coding(here)], self.action_coding(steps.actions)
+        means = self.label_means(steps.here, folds)
+        here = (np.hstack([steps.here, means]) if means.size else steps.here)[:, self.columns]
+        parts, codes = [self.state_coding(here)], self._codes(steps.actions, folds)
         if self.oldest:
             rewards = self.reward_coding(steps.rewards[:, None])
             signals = np.hstack([parts[0][:, self.changing], codes[:, :MOST_SIGNALS], rewards])
@@ -109,6 +129,12 @@ class Regressions:
             )
             parts += [memory, clocks(steps.ages, self.oldest), flags]
         return Coded(np.hstack(parts, dtype=np.float32), steps.actions, codes, folds)
+
+    def _codes(self, actions: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        codes = self.action_coding(actions)
+        if self.action_means is None:
+            return codes
+        return np.hstack([self.action_means[folds, actions[:, 0]], codes], dtype=np.float32)
 
     @property
     def sources(self) -> np.ndarray:
@@ -140,14 +166,12 @@ class Regressions:
         fits: Sequence[Blend] | None = None,
     ) -> np.ndarray:
         """The same, had these rows taken these discrete actions."""
-        found, size = [], max(1, BLOCK_ENTRIES // (coded.contexts.shape[1] + coded.codes.shape[1]))
-        table = self.action_coding(np.arange(actions.max() + 1)[:, None])
+        found, size = [np.zeros(0)], max(1, BLOCK_ENTRIES // coded.width)
         for start in range(0, len(rows), size):
             own, taken = rows[start : start + size], actions[start : start + size, None]
-            codes = table[taken[:, 0]]
-            found.append(
-                self.returns(Coded(coded.contexts[own], taken, codes, coded.folds[own]), fits)
-            )
+            folds = coded.folds[own]
+            pairs = Coded(coded.contexts[own], taken, self._codes(taken, folds), folds)
+            found.append(self.returns(pairs, fits))
         return np.concatenate(found)
 
     def spreads(self, rows: Coded) -> np.ndarray:
@@ -158,13 +182,18 @@ class Regressions:
         """For the rows of one step."""
         return self._of_pairs(targets, (self.sample.ages == age) & ~self.is_lost)
 
-    def last_rewards(self, age: int) -> list[Blend]:
-        """The same for the rewards of the last step that counts, which all policies share."""
-        with fitting(self, "last rewards"):
-            if not self._last_rewards:
-                rewards = self.sample.data.rewards
-                self._last_rewards = self.fit_at(age, rewards) if self.oldest else self.outcomes
-        return self._last_rewards
+    @cached_property
+    def ages(self) -> list[int]:
+        """The steps that count, and have a known outcome."""
+        ages = np.flatnonzero(np.bincount(self.sample.ages[~self.is_lost]))
+        return ages[ages < (self.question.horizon or np.inf)].tolist()
+
+    @cached_property
+    def last_rewards(self) -> list[Blend]:
+        """`fit_at` the last of those, which all policies share."""
+        return (
+            self.fit_at(self.ages[-1], self.sample.data.rewards) if self.oldest else self.outcomes
+        )
 
     @cached_property
     def loggers(self) -> list[Blend]:
@@ -231,4 +260,6 @@ class Regressions:
 
 
 def _chance_of_action(logger: Blend, rows: Coded) -> np.ndarray:
-    return (logger(rows.contexts) * (rows.actions == logger.levels)).sum(axis=1)
+    levels, taken = np.asarray(logger.levels), rows.actions[:, 0]
+    places = np.searchsorted(levels[:-1], taken)
+    return logger(rows.contexts)[np.arange(len(taken)), places] * (levels[places] == taken)

@@ -1,6 +1,6 @@
 """Every logged row's weight and fitted numbers, for the estimators that weigh rows one by one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,6 @@ import numpy as np
 
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.survey import MOST_ACTIONS
-from pe_cli.data.transitions import Transitions
-from pe_cli.data.whole import whole_episodes
 from pe_cli.models.crossfit import FOLDS
 from pe_cli.models.frequencies import Frequencies
 from pe_cli.models.history.batches import batch_rows
@@ -19,6 +17,7 @@ from pe_cli.models.returns import Returns
 from pe_cli.models.sample import Sample
 from pe_cli.system.errors import InputError
 from pe_cli.system.once import cached_property
+from pe_cli.system.threads import thread_map
 
 if TYPE_CHECKING:
     from pe_cli.models.nuisances import Nuisances
@@ -26,6 +25,11 @@ if TYPE_CHECKING:
 
 LEARNING_ROWS = 200_000
 LEARNING_ENTRIES = 1 << 25
+# A batch's choices have at most this many entries.
+BATCH_CHOICES = 1 << 21
+# All the rows are kept as the models read them, while that takes no more than these.
+HELD_ENTRIES = 1 << 26
+FEW_ACTIONS = 8
 
 
 class Rows:
@@ -109,10 +113,15 @@ class Rows:
         return np.maximum(self._predicted(self.regressions.propensities), least)
 
     @cached_property
+    def taken(self) -> np.ndarray:
+        """The number of each row's discrete action."""
+        actions = self.models.action_set
+        return np.concatenate([actions.numbers(np.asarray(c.actions)) for c in self.logs.chunks()])
+
+    @cached_property
     def tried(self) -> np.ndarray:
         """The numbers of the discrete actions whose outcome was ever seen."""
-        numbers = (self.models.taken.actions.numbers(np.asarray(d.actions)) for d in self.batches())
-        return np.unique(np.concatenate(list(numbers))[self.ledger.weights > 0])
+        return np.flatnonzero(np.bincount(self.taken[self.ledger.weights > 0]))
 
     @cached_property
     def label_cells(self) -> list[np.ndarray]:
@@ -121,8 +130,8 @@ class Rows:
             return []
         labels = np.vstack(
             [
-                data.states.algebra()[np.flatnonzero(data.firsts)][:, columns]
-                for data in self.batches()
+                each.points[np.flatnonzero(each.data.firsts)[:, None], columns]
+                for each in self.batches()
             ]
         )
         folds = self.regressions.sample.homes_of(self.logs.roster)
@@ -156,7 +165,7 @@ class Rows:
         histories = models.histories
         if histories and (histories.findings.history or (is_short and histories.has_thin_cells)):
             return None
-        return Frequencies(models.sample, models.taken.choices.argmax(axis=1), models.asked)
+        return Frequencies(models.sample, self.taken, models.asked)
 
     @property
     def can_learn(self) -> bool:
@@ -174,28 +183,65 @@ class Rows:
         if logs.roster.weights is not None:
             logs = population(logs, self.sampled, models.seed)
         histories = None if self.is_censored else models.histories
-        sample = Sample.draw(logs, rows, models.seed)
+        is_drawn = histories and histories.sample.source is logs and logs.is_one_step
+        sample = (
+            histories.sample if histories and is_drawn else Sample.draw(logs, rows, models.seed)
+        )
         return Regressions(sample, actions, models.asked, histories.columns if histories else None)
 
-    def batches(self) -> Iterator[Transitions]:
+    def batches(self) -> Iterable[Sample]:
         """The rows in order, a few whole episodes at a time."""
-        count = self.models.actions.count if self.models.actions else 0
-        return whole_episodes(self.logs.chunks(), batch_rows(max(self.logs.header.width, count)))
+        return self._held_batches if self.logs.is_small else self._read_batches()
 
-    def coded(self) -> Iterator[tuple[Transitions, "Coded"]]:
-        regressions, first = self.regressions, 0
-        learned, homes = regressions.sample, regressions.sample.homes_of(self.logs.roster)
-        for data in self.batches():
-            if learned.source is self.logs and learned.n == data.n == self.logs.n:
-                yield data, regressions.coded
-                return
-            numbers = first + np.cumsum(data.firsts) - 1
-            sample = Sample(self.logs, data, np.arange(first, numbers[-1] + 1), learned.seed)
-            yield data, regressions.code(sample, homes[numbers])
-            first = numbers[-1] + 1
+    @cached_property
+    def _held_batches(self) -> list[Sample]:
+        return list(self._read_batches())
+
+    def _read_batches(self) -> Iterator[Sample]:
+        count = self.models.actions.count if self.models.actions else 0
+        rows = min(batch_rows(self.logs.header.width), BATCH_CHOICES // (count + 1))
+        return Sample.in_batches(self.logs, rows, self.models.seed)
+
+    def coded(self) -> Iterable["Coded"]:
+        """For each batch."""
+        size = self.logs.n * self.regressions.coded.width
+        return self._held_coded if size <= HELD_ENTRIES else self._coded()
+
+    @cached_property
+    def _held_coded(self) -> list["Coded"]:
+        return list(self._coded())
+
+    def _coded(self) -> Iterator["Coded"]:
+        regressions = self.regressions
+        learned = regressions.sample
+        if learned.source is self.logs and learned.n == self.logs.n:
+            edges = np.cumsum([0, *(each.n for each in self.batches())])
+            return map(regressions.coded.take, map(slice, edges, edges[1:]))
+        homes = learned.homes_of(self.logs.roster)
+        return thread_map(
+            lambda batch: regressions.code(batch, homes[batch.episodes[batch.row_episodes]]),
+            self.batches(),
+        )
 
     def _predicted(self, predict: Callable[["Coded"], np.ndarray]) -> np.ndarray:
-        return np.concatenate([predict(each) for _, each in self.coded()])
+        batches = iter(self.coded())
+        # The first batch alone fits the model, and so has every thread for that.
+        return np.concatenate([predict(next(batches)), *thread_map(predict, batches)])
+
+    @cached_property
+    def last_rewards(self) -> np.ndarray:
+        """The expected reward of the last step that counts, which is the same for every policy.
+        For few actions it has a column for each, and otherwise one for the logged action."""
+        regressions, count = self.regressions, self.models.action_set.count
+
+        def predict(coded: "Coded") -> np.ndarray:
+            size, fits = len(coded.folds), regressions.last_rewards
+            if count > FEW_ACTIONS:
+                return regressions.returns(coded, fits)[:, None]
+            pairs = np.arange(size).repeat(count), np.tile(np.arange(count), size)
+            return regressions.returns_of(coded, *pairs, fits).reshape(size, count)
+
+        return self._predicted(predict)
 
     def of_part(self, by_row: np.ndarray) -> np.ndarray:
         """From an array for the parent's rows."""

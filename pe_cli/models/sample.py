@@ -1,5 +1,6 @@
 """Enough of the data to fit models to, held in memory and dealt into folds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.policy import distinct_rows
 from pe_cli.data.roster import Roster
 from pe_cli.data.transitions import Transitions
+from pe_cli.data.whole import whole_episodes
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.crossfit import FOLDS, Fold, deal_folds
 from pe_cli.models.question import Question
@@ -60,6 +62,15 @@ class Sample:
         data = replace(combine.join(pieces), continues=False)
         return cls(episodes, data, np.flatnonzero(chosen), seed)
 
+    @classmethod
+    def in_batches(cls, episodes: Episodes, rows: int, seed: int) -> Iterator[Self]:
+        """All of them in order, whole, and about so many rows at a time."""
+        first = 0
+        for data in whole_episodes(episodes.chunks(), rows):
+            count = int(data.firsts.sum())
+            yield cls(episodes, data, np.arange(first, first + count), seed)
+            first += count
+
     @property
     def n(self) -> int:
         return self.data.n
@@ -72,6 +83,11 @@ class Sample:
     @cached_property
     def ages(self) -> np.ndarray:
         return ages_of(self.data, 0)
+
+    @cached_property
+    def row_episodes(self) -> np.ndarray:
+        """For each row, its episode's place among `episodes`."""
+        return np.cumsum(self.data.firsts) - 1
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -114,14 +130,14 @@ class Sample:
         if not self.has_enough_episodes:
             return np.cumsum(self.ages % max(1, self.n // BLOCKS) == 0) - 1
         labels = self.roster.units if self.is_dealt_by_cluster else self.roster.origins
-        return np.unique(labels, return_inverse=True)[1][np.cumsum(self.data.firsts) - 1]
+        return renumbered(labels)[self.row_episodes]
 
     @cached_property
     def unit_labels(self) -> np.ndarray:
         """The roster's number for each of those. Blocks are numbered on from its last."""
         labels = np.arange(self.units.max() + 1) + self.source.roster.units.max() + 1
         if self.has_enough_episodes or not self.source.roster.is_plain:
-            labels[self.units] = self.roster.units[np.cumsum(self.data.firsts) - 1]
+            labels[self.units] = self.roster.units[self.row_episodes]
         return labels
 
     @cached_property
@@ -167,6 +183,11 @@ def state_keys(states: FeatureMatrix) -> np.ndarray:
     keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     totals = np.append(np.uint64(0), np.cumsum(keys ^ (keys >> np.uint64(29))))
     return np.diff(totals[matrix.indptr])
+
+
+def renumbered(numbers: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0, in the same order but with no gaps."""
+    return (np.cumsum(np.bincount(numbers.ravel()) > 0) - 1)[numbers]
 
 
 def ages_of(data: Transitions, carried: int) -> np.ndarray:

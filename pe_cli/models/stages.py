@@ -9,72 +9,87 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pe_cli.models.blend import Blend
-from pe_cli.models.regressions import Coded, Regressions
-from pe_cli.models.sample import ages_of
+from pe_cli.models.regressions import Coded
+from pe_cli.system.threads import thread_map
 
 if TYPE_CHECKING:
-    from pe_cli.models.target import Target
+    from pe_cli.models.target import Asked, Target
 
 # A policy that spreads over more actions than this is valued at so many draws a row.
 MOST_DRAWS = 8
 
 
 class RowValues(NamedTuple):
-    """For each logged row, by fits that never saw it. Both values are 0 past the horizon."""
+    """For each logged row, by fits that never saw it. Both are 0 past the horizon."""
 
     here: np.ndarray  # V(h)
     taken: np.ndarray  # Q(h, a) of the logged action
-    chances: np.ndarray  # the policy's probability of that action
-    untried: np.ndarray  # and of one that the logs never take
+
+
+class Support(NamedTuple):
+    """What a policy may do at some rows: an entry for each row and action, in the rows' order."""
+
+    rows: np.ndarray
+    actions: np.ndarray
+    chances: np.ndarray
+
+    def within(self, mask: np.ndarray) -> "Support":
+        """At the marked rows."""
+        return self if mask.all() else Support(*(each[mask[self.rows]] for each in self))
 
 
 def row_values(target: "Target") -> RowValues:
-    models, rows, parts = target.models, target.models.rows, []
-    regressions, fits = rows.regressions, _fits_by_age(target)
-    is_untried = ~np.isin(np.arange(models.taken.actions.count + 1), rows.tried)
-    for number, (data, coded) in enumerate(rows.coded()):
-        choices, ages = target.choices_in(data, number), ages_of(data, 0)
-        here, taken = np.zeros((2, data.n))
+    rows, fits = target.models.rows, _fits_by_age(target)
+    regressions, last_rewards, last = rows.regressions, rows.last_rewards, max(fits)
+    is_table = last_rewards.shape[1] == target.models.action_set.count
+
+    def values(job: tuple[Coded, "Asked"]) -> tuple[np.ndarray, np.ndarray]:
+        coded, asked = job
+        ages, known = rows.ledger.ages[asked.place], last_rewards[asked.place]
+        logged, (here, taken) = coded.actions[:, 0], np.zeros((2, len(ages)))
         for age, own in fits.items():
-            at = np.flatnonzero(ages == age)
-            here[at] = _state_values(regressions, own, coded.take(at), choices[at])
-            taken[at] = regressions.returns(coded.take(at), own)
-        chances = choices[np.arange(data.n), coded.actions[:, 0]]
-        parts.append((here, taken, chances, choices @ is_untried))
+            at, choices = np.flatnonzero(ages == age), asked.support.within(ages == age)
+            if age == last:
+                taken[at] = known[at, logged[at] * is_table]
+            else:
+                taken[at] = regressions.returns(coded.take(at), own)
+            found, is_new = taken[choices.rows], choices.actions != logged[choices.rows]
+            if age == last and is_table:
+                is_new = choices.actions == known.shape[1]  # one that the logs lack
+                found = known[choices.rows, choices.actions * ~is_new]
+            found[is_new] = regressions.returns_of(
+                coded, choices.rows[is_new], choices.actions[is_new], own
+            )
+            here += np.bincount(choices.rows, choices.chances * found, len(here))
+        return here, taken
+
+    parts = thread_map(values, zip(rows.coded(), target.asked, strict=True))
     return RowValues(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _fits_by_age(target: "Target") -> dict[int, list[Blend]]:
     regressions, question = target.models.rows.regressions, target.models.asked
-    sample, coded = regressions.sample, regressions.coded
-    data = sample.data
-    ages = np.unique(sample.ages[~regressions.is_lost])
-    *earlier, last = ages[ages < (question.horizon or np.inf)].tolist()
-    fits, values = {last: regressions.last_rewards(last)}, np.zeros(data.n)
-    choices = target.choices_in(data, 0) if earlier else np.zeros(0)
+    sample, (*earlier, last) = regressions.sample, regressions.ages
+    fits, data = {last: regressions.last_rewards}, sample.data
+    if not earlier:
+        return fits
+    choices = support(target.choices_in(sample), np.random.default_rng(sample.seed))
     for age in reversed(earlier):
-        at = np.flatnonzero(sample.ages == age + 1)
-        values[at] = _state_values(regressions, fits[age + 1], coded.take(at), choices[at])
+        rows, actions, chances = choices.within(sample.ages == age + 1)
+        found = regressions.returns_of(regressions.coded, rows, actions, fits[age + 1])
+        values = np.bincount(rows, chances * found, data.n)
         onward = question.gamma * np.roll(values, -1) * ~data.ends
         fits[age] = regressions.fit_at(age, data.rewards + onward)
     return fits
 
 
-def _state_values(
-    regressions: Regressions, fits: list[Blend], coded: Coded, choices: np.ndarray
-) -> np.ndarray:
-    if not len(choices):
-        return np.zeros(0)
-    rows, chosen, chances = support(choices, np.random.default_rng(regressions.sample.seed))
-    return np.bincount(
-        rows, chances * regressions.returns_of(coded, rows, chosen, fits), len(choices)
-    )
-
-
-def support(choices: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """The rows, actions and probabilities of what it may do, or of evenly spaced draws."""
-    if np.count_nonzero(choices) > MOST_DRAWS * len(choices):
+def support(choices: np.ndarray, rng: np.random.Generator) -> Support:
+    """Of evenly spaced draws, where it is wide."""
+    is_possible = choices > 0
+    if np.count_nonzero(is_possible) > MOST_DRAWS * len(choices):
         marks = np.floor(MOST_DRAWS * choices.cumsum(axis=1) + rng.random((len(choices), 1)))
         choices = np.diff(marks, axis=1, prepend=0) / MOST_DRAWS
-    rows, chosen = np.nonzero(choices)
-    return rows, chosen, choices[rows, chosen]
+        is_possible = choices > 0
+    places = np.flatnonzero(is_possible)
+    rows, actions = np.divmod(places.astype(np.int32), choices.shape[1])
+    return Support(rows, actions, choices.ravel()[places])

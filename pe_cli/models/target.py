@@ -1,25 +1,30 @@
 """A policy to value, and the models that depend on it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from pe_cli.data.policy import Policy
-from pe_cli.data.transitions import Transitions
 from pe_cli.models.crossfit import Fold, cross_fit
 from pe_cli.models.fitted import Fitted
+from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.lstd import Basis, Equations, Lstd
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.propensity import Clone
+from pe_cli.models.sample import Sample
 from pe_cli.models.selection import Candidate, by_error, by_td_errors
 from pe_cli.system.once import cached_property
+from pe_cli.system.threads import thread_map
 
 if TYPE_CHECKING:
     from pe_cli.data.policy import Actor
-    from pe_cli.models.stages import RowValues
+    from pe_cli.models.stages import RowValues, Support
     from pe_cli.models.tabular import CountedMdp
 
 LEAST_ROWS = 100
+# More of a policy's choices than this are kept only if a method needs them all at once.
+FEW_CHOICES = 1 << 21
 
 
 class HeldOutValues(NamedTuple):
@@ -28,6 +33,15 @@ class HeldOutValues(NamedTuple):
     taken: np.ndarray  # Q(s, a) of the logged action
     here: np.ndarray  # V(s)
     onward: np.ndarray  # γ V(s'), or 0 after a terminal step
+
+
+class Asked(NamedTuple):
+    """A policy's choices at a batch of the logs, in far less room."""
+
+    place: slice  # of its rows
+    chances: np.ndarray
+    untried: np.ndarray
+    support: "Support"  # empty for long episodes, which are not valued step by step
 
 
 class Target:
@@ -123,7 +137,7 @@ class Target:
         if self.policy and self.policy.can_act:
             return self.policy
         models, choices = self.models, np.asarray(self.choices)
-        sample, actions = models.sample, models.taken.actions
+        sample, actions = models.sample, models.action_set
         drawn = actions.draw(choices[: sample.n], np.random.default_rng(models.seed))
         is_deterministic = bool(actions.count and np.isin(choices, (0, 1)).all())
         return Imitation(
@@ -148,7 +162,7 @@ class Target:
     def importance_ratios(self) -> np.ndarray | None:
         """π(a|s) / μ(a|s) for each row. None for continuous actions that come without ratios."""
         models, data = self.models, self.models.sample.data
-        if self.choices is None or not models.taken.actions.count:
+        if self.choices is None or not models.action_set.count:
             return self.ratios
         if data.behavior is not None:
             propensities = np.exp(data.behavior)
@@ -166,14 +180,16 @@ class Target:
         """Whether the propensities were logged, and not estimated."""
         return self.ratios is not None or self.models.sample.data.behavior is not None
 
-    def choices_in(self, data: Transitions, number: int) -> np.ndarray:
-        """At the rows of that batch of the logs."""
-        if self._has_every_row and data.n == self.models.logs.n:
-            return np.asarray(self.choices)[: data.n]
+    def choices_in(self, batch: Sample, first_row: int = 0) -> np.ndarray:
+        """At the rows of some episodes. `first_row` is theirs, if they are a batch of the logs."""
+        models, data = self.models, batch.data
+        is_known = self._given is not None or models.logs.n * models.action_set.count <= FEW_CHOICES
+        if self._has_every_row and is_known:
+            return np.asarray(self.choices)[first_row : first_row + data.n]
         if data.choices is not None:
             return data.choices[: data.n]
         assert self.policy
-        rng = np.random.default_rng([self.models.seed, 8, number])
+        rng = np.random.default_rng([models.seed, 8, first_row])
         return self.policy.in_chunk(data, rng)[: data.n]
 
     @property
@@ -181,23 +197,52 @@ class Target:
         return not self.models.is_reweighted and self.models.sample.n == self.models.logs.n
 
     @cached_property
+    def asked(self) -> list[Asked]:
+        """For each batch of the logs. This is the one pass that asks about every row."""
+        from pe_cli.models.stages import support
+
+        models, rows = self.models, self.models.rows
+        taken, is_short = rows.taken, models.logs.survey.longest_episode <= MOST_STAGES
+        untried = np.setdiff1d(np.arange(models.action_set.count + 1), rows.tried)
+
+        def answers() -> Iterator[tuple[slice, np.ndarray]]:
+            first = 0
+            for batch in rows.batches():
+                yield slice(first, first + batch.n), self.choices_in(batch, first)
+                first += batch.n
+
+        def summary(answer: tuple[slice, np.ndarray]) -> Asked:
+            place, choices = answer
+            return Asked(
+                place,
+                choices[np.arange(len(choices)), taken[place]],
+                choices[:, untried].sum(axis=1),
+                support(
+                    choices[: len(choices) * is_short],
+                    np.random.default_rng([models.seed, place.start]),
+                ),
+            )
+
+        return list(thread_map(summary, answers()))
+
+    @cached_property
     def chances(self) -> np.ndarray | None:
         """Its probability of each logged row's discrete action, if that can be known."""
         models = self.models
-        if not self.has_choices or not (actions := models.taken.actions).count:
+        if not self.has_choices or not models.action_set.count:
             return None
         if self.whole and self.whole.chances is not None:
             return models.rows.of_part(self.whole.chances)
         if not (self.policy or models.sample.data.choices is not None or self._has_every_row):
             return None
-        return np.concatenate(
-            [
-                self.choices_in(data, k)[
-                    np.arange(data.n), actions.numbers(np.asarray(data.actions))
-                ]
-                for k, data in enumerate(models.rows.batches())
-            ]
-        )
+        return np.concatenate([each.chances for each in self.asked])
+
+    @cached_property
+    def untried(self) -> np.ndarray:
+        """At each logged row, its probability of an action that the logs never take."""
+        if self.whole:
+            return self.models.rows.of_part(self.whole.untried)
+        return np.concatenate([each.untried for each in self.asked])
 
     @cached_property
     def row_values(self) -> "RowValues":

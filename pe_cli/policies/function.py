@@ -89,7 +89,28 @@ class Function(Policy):
         self, states: np.ndarray, rng: np.random.Generator, order: tuple[str, ...] | None = None
     ) -> np.ndarray:
         """Its choices from one call. `order` lists the observation's parts in another order."""
-        answer = self._answer(states, rng, order)
+        return self._read(self._answer(states, rng, order), states, rng, order)
+
+    def repeated(
+        self, states: np.ndarray, rng: np.random.Generator, calls: int
+    ) -> Iterator[np.ndarray]:
+        """Its choices from so many calls, but for those that give the very same array again."""
+        last = None
+        for _ in range(calls):
+            answer = self._answer(states, rng, None)
+            is_plain = type(answer) is np.ndarray and not answer.dtype.hasobject
+            given = (answer.dtype, answer.shape, answer.tobytes()) if is_plain else None
+            if not given or given != last:
+                yield self._read(answer, states, rng, None)
+            last = given
+
+    def _read(
+        self,
+        answer: Any,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        order: tuple[str, ...] | None,
+    ) -> np.ndarray:
         if isinstance(answer, np.ndarray):
             choices = self.answers.choices(answer, len(states), partial(self._describe, states))
             return self.answers.kept(choices, states)

@@ -40,7 +40,9 @@ class Logged:
             )
         is_k_hot = episodes.survey.form.is_binary
         width = episodes.survey.widest_row if is_k_hot else episodes.header.width
-        wanted = episodes.sample_rows(min(SAMPLE_ROWS, 1 + MOST_SAMPLE_ENTRIES // width))
+        wanted = episodes.sample_rows(
+            min(SAMPLE_ROWS, 1 + MOST_SAMPLE_ENTRIES // max(width, 2 * actions.count))
+        )
         states, taken, start = [], [], 0
         for chunk in episodes.chunks():
             rows = wanted[slice(*np.searchsorted(wanted, [start, start + chunk.n]))] - start

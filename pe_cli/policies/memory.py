@@ -1,6 +1,6 @@
 """A policy with a memory. It is run on whole episodes, and row i is always the same episode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -54,6 +54,11 @@ class Remembering(Function):
         nothing but the state, so it can be screened like any function."""
         step, live = self._begin(len(states), order), np.arange(len(states))
         return np.hstack([step(states, live, rng) for _ in range(TRIAL_STEPS)])
+
+    def repeated(
+        self, states: np.ndarray, rng: np.random.Generator, calls: int
+    ) -> Iterator[np.ndarray]:
+        return (self.ask(states, rng) for _ in range(calls))
 
     def in_chunk(self, chunk: Transitions, rng: np.random.Generator) -> np.ndarray:
         """The chunk must hold whole episodes."""

@@ -32,7 +32,9 @@ def screen_code(policy: Function, states: np.ndarray, longest_episode: int) -> l
     """
     policy.generators = Generators(policy.function)
     is_repeatable = _require_no_memory(policy, _batch(states, SMALL_BATCH), longest_episode)
-    batch = _batch(states, min(LARGE_BATCH, 2 + MOST_ENTRIES // states.shape[1]))
+    batch = _batch(
+        states, min(LARGE_BATCH, 2 + MOST_ENTRIES // max(states.shape[1], 4 * policy.actions.count))
+    )
     # In another order, since an answer that goes by the row's place could repeat with the batch.
     order = np.random.default_rng(0).permutation(len(batch))
     twice = np.vstack([batch, batch[order]])
@@ -40,14 +42,14 @@ def screen_code(policy: Function, states: np.ndarray, longest_episode: int) -> l
     has_drawn, rows_vary = use is not None, not _same(choices[order], choices[len(batch) :])
     if not rows_vary and not is_repeatable:
         raise _has_memory(policy)
-    if not has_drawn and len(states) > LARGE_BATCH:  # it may draw only in a rare state
+    if not has_drawn and len(states) > len(batch):  # it may draw only in a rare state
         has_drawn = _asked(policy, states)[1] is not None
     if rows_vary:
         is_repeatable = _same(choices, _asked(policy, twice)[0])
     if not has_drawn and is_repeatable:
-        few, rng = batch[:REPEATED_ROWS], np.random.default_rng(0)
-        first = policy.ask(few, rng)
-        if not all(_same(first, policy.ask(few, rng)) for _ in range(REPEATS)):
+        calls = policy.repeated(batch[:REPEATED_ROWS], np.random.default_rng(0), 1 + REPEATS)
+        first = next(calls)
+        if not all(_same(first, each) for each in calls):
             raise _has_memory(policy)
         _require_rows_apart(policy, twice, choices)
     if (has_drawn or rows_vary) and (policy.has_memory or not policy.takes_rng):
@@ -107,7 +109,12 @@ def _require_no_memory(policy: Function, batch: np.ndarray, longest_episode: int
     distinct = batch[distinct_rows(batch)[1]]
     policy.recheck = partial(_require_same, policy, distinct, _asked(policy, distinct)[0])
     # It may count rows rather than calls.
-    _asked(policy, _batch(batch, min(BATCH_ROWS, 1 + MOST_ENTRIES // batch.shape[1])))
+    _asked(
+        policy,
+        _batch(
+            batch, min(BATCH_ROWS, 1 + MOST_ENTRIES // max(batch.shape[1], policy.actions.count))
+        ),
+    )
     policy.recheck()
     return True
 
@@ -160,6 +167,8 @@ def _batch(states: np.ndarray, rows: int) -> np.ndarray:
 
 def _same(choices: np.ndarray, others: np.ndarray) -> bool:
     """But for the rounding of single precision."""
+    if np.array_equal(choices, others):
+        return True
     return np.allclose(choices, others, rtol=0, atol=1e-5 * max(np.abs(choices).max(), 1e-30))
 
 

@@ -4,11 +4,13 @@ Callers cut work into pieces by its size alone and combine the results in order,
 not depend on the number of threads.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from itertools import chain, islice, pairwise
 from threading import Lock, get_ident
 from typing import Any, TypeVar
@@ -20,6 +22,14 @@ Output = TypeVar("Output")
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
+@lru_cache(1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, and only an import brings new ones."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 class _SingleThreadedBlas:
     """The limit belongs to the process, so it is lifted when the last of its users leaves."""
 
@@ -28,11 +38,10 @@ class _SingleThreadedBlas:
 
     def __enter__(self) -> None:
         import scipy.linalg  # noqa: F401  (so that its BLAS is loaded, and can be limited)
-        from threadpoolctl import threadpool_limits
 
         with self.lock:
             if not self.users:
-                self.limit.enter_context(threadpool_limits(1))
+                self.limit.enter_context(_libraries(len(sys.modules)).limit(limits=1))
             self.users += 1
 
     def __exit__(self, *_: object) -> None:

@@ -26,7 +26,7 @@ def test_the_one_step_estimate():
     weights, table = np.linspace(1, 2, 320), np.array([[0.3, 0.7], [1, 0], [0.5, 0.5]])
     target = target_of(logs | {"sample_weight": weights}, lambda x: table[x.ravel().astype(int)])
     rows, policy = target.models.rows, table[logs["observations"].ravel().astype(int)]
-    ((_, coded),) = rows.coded()
+    (coded,) = rows.coded()
     means = [rows.regressions.returns_of(coded, np.arange(320), np.full(320, a)) for a in range(2)]
     given = policy, logs["actions"], logs["rewards"], np.transpose(means), rows.propensities
     expected = twins.value_and_error(lambda each: twins.one_step(each * weights, *given), 320)
@@ -144,12 +144,12 @@ def test_the_sparse_line(seed):
     values = rng.normal(inputs[:, 0] + inputs[:, 1] * inputs[:, 4])
     terms = np.column_stack([np.ones(200), inputs, inputs[:, :4] * inputs[:, 4:]])
     expected = decisions.sparse_line(
-        terms, values, blend.ROUNDS, blend.FIRST_PENALTY, blend.PENALTIES
+        terms, values, blend.ROUNDS, blend.FIRST_PENALTY, blend.PENALTIES, blend.IDLE
     )
 
-    assert blend.SparseLinear(inputs, values, None, 1, 1)(inputs)[:, 0] == pytest.approx(
-        expected, abs=1e-3
-    )
+    moments = blend.moments_of(inputs, values, 1, np.arange(200))
+    found = blend.SparseLinear.of_moments(moments, 1, 1)(inputs)[:, 0]
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("is_curved", [False, True])

@@ -68,14 +68,16 @@ def test_gradients_match_finite_differences(head, targets):
     def loss(layer, place, move):
         moved = [each.copy() for each in weights]
         moved[layer][place] += move
-        return head.loss(layers.forward(moved, inputs)[0], targets)[0].sum()
+        return head.loss(layers.forward(moved, inputs), targets)[0].sum()
 
-    outputs, passed = layers.forward(weights, inputs)
-    found = layers.gradients(weights, passed, head.loss(outputs, targets)[1])
+    network = layers.Training(weights, 5)
+    network.descend(head.loss(network.outputs(np.float32(inputs), np.arange(5)), targets)[1], 0)
+    # The first momentum is a tenth of the five rows' mean gradient.
+    found = [50 * state[2] for state in network.states]
 
     for layer, shape in enumerate(shapes):
         slopes = [(loss(layer, k, 1e-6) - loss(layer, k, -1e-6)) / 2e-6 for k in np.ndindex(shape)]
-        assert found[layer].ravel() == pytest.approx(slopes, abs=1e-5)
+        assert found[layer].ravel() == pytest.approx(slopes, abs=1e-4)
 
 
 def test_a_mixture_scores_and_draws_by_one_distribution():

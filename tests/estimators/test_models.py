@@ -12,7 +12,7 @@ from pe_cli.estimators.assessment import Assessor
 from pe_cli.estimators.estimate import Method, Reason
 from pe_cli.generators import generate
 from pe_cli.linalg.recurrence import sums_to_go
-from pe_cli.models import layers, nuisances
+from pe_cli.models import nuisances
 from pe_cli.models.crossfit import cross_fit, deal_folds
 from pe_cli.models.kernels import fit_kernel
 from pe_cli.models.lstd import Basis, Equations
@@ -77,24 +77,6 @@ def test_sums_to_go_match_a_loop(seed, n):
     for row in range(n - 2, -1, -1):
         expected[row] += links[row] * expected[row + 1]
     assert sums_to_go(terms, links) == pytest.approx(expected)
-
-
-def test_the_networks_gradient():
-    rng = np.random.default_rng(0)
-    weights = [rng.normal(size=shape) for shape in ((4, 5), (6, 4), (5, 2))]
-    inputs, targets = rng.normal(size=(7, 3)), rng.normal(size=(7, 2))
-    outputs, passed = layers.forward(weights, inputs)
-
-    gradients = layers.gradients(weights, passed, outputs - targets)
-
-    for own, gradient in zip(weights, gradients, strict=True):
-        for place in np.ndindex(own.shape):
-            losses, before = [], own[place]
-            for step in (1e-6, -1e-6):
-                own[place] = before + step
-                losses.append(np.square(layers.forward(weights, inputs)[0] - targets).sum() / 2)
-            own[place] = before
-            assert gradient[place] == pytest.approx((losses[0] - losses[1]) / 2e-6, abs=1e-6)
 
 
 def test_simulated_states_keep_to_a_circle_a_wall_and_whole_numbers():

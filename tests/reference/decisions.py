@@ -58,7 +58,7 @@ def largest_return(returns, freedoms, quantiles, strength):
     return after(returns, len(freedoms))
 
 
-def sparse_line(terms, values, rounds, first_penalty, limits):
+def sparse_line(terms, values, rounds, first_penalty, limits, idle):
     """MacKay's updates, with a full solve at each. The first term is a constant."""
     penalties, slopes = (
         np.full(terms.shape[1], first_penalty),
@@ -68,6 +68,9 @@ def sparse_line(terms, values, rounds, first_penalty, limits):
         penalties[0], noise = limits[0], np.mean((values - terms @ slopes) ** 2)
         inverse = np.linalg.inv(terms.T @ terms + np.diag(penalties))
         slopes = inverse @ terms.T @ values
-        if done:
+        if 0 < done < rounds - 1:
             penalties = np.clip(noise * (1 - penalties * inverse.diagonal()) / slopes**2, *limits)
+            kept = penalties <= idle * np.square(terms).sum(axis=0)
+            kept[0] = True
+            terms, slopes, penalties = terms[:, kept], slopes[kept], penalties[kept]
     return terms @ slopes

@@ -67,7 +67,7 @@ class CrossFitted(Policy):
 def cross_fitted(target: Target, baseline: Estimate) -> list[Estimate | Declined]:
     models, policy = target.models, target.policy
     assert isinstance(policy, CrossFitted)
-    is_bandit = bool(models.sample.data.terminals.all() and models.taken.actions.count)
+    is_bandit = bool(models.sample.data.terminals.all() and models.action_set.count)
     method: Callable = one_step if is_bandit else importance_sampling
     results = [each for each in [method(target, baseline)] if each]
     rng = np.random.default_rng(models.seed)
@@ -151,7 +151,7 @@ def _mean(folds: list[tuple[float, Estimate | Declined]]) -> Estimate | Declined
 
 def _moves(models: Nuisances, choices: list[np.ndarray]) -> np.ndarray | None:
     """For each policy, how it departs from the logging one at each of the sample's rows."""
-    if not (actions := models.taken.actions).count:
+    if not (actions := models.action_set).count:
         usual, spread = models.clone.mean_choice(models.sample.points), models.taken.choices.std(0)
         return np.array(
             [(each[:, : actions.width] - usual) / (spread + 1e-300) for each in choices]

@@ -42,7 +42,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     if not (target.policy and rows.can_learn) or rows.propensities is None:
         return None
     ledger, roster = rows.ledger, models.logs.roster
-    direct, predicted, target.chances, untried = target.row_values
+    direct, predicted = target.row_values
     shares = roster.shares
     weights = np.asarray(target.row_ratios) * (rows.followed if rows.is_censored else 1)
 
@@ -54,7 +54,7 @@ def one_step(target: Target, baseline: Estimate) -> Estimate | Declined | None:
     shortfall = 1 - shares @ weights
     noise = np.linalg.norm(Influence.of(roster.units, shares * (weights - 1 + shortfall)).effects)
     is_short = shortfall > calibration.SHORTFALL_SCORE * noise + 1e-9
-    share = float(max(shares @ untried, is_short * shortfall))
+    share = float(max(shares @ target.untried, is_short * shortfall))
 
     terms = Terms(direct, predicted, weights, ledger.rewards)
     value, effects = normalised(terms, shares)

@@ -44,5 +44,5 @@ def stagewise(target: Target, baseline: Estimate) -> Estimate | None:
     values = target.row_values
     onward = models.asked.gamma * np.roll(values.here, -1) * ~ledger.ends
     residuals, starts = ledger.rewards + onward - values.taken, values.here[ledger.starts]
-    estimate = weights.estimate(Method.STAGEWISE, residuals, starts, untried=values.untried)
+    estimate = weights.estimate(Method.STAGEWISE, residuals, starts, untried=target.untried)
     return estimate if target.has_true_ratios else without_label_bias(estimate, target, residuals)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pe_cli.data.whole import whole_episodes
 from pe_cli.models.sample import Sample
 
 BATCH_ROWS = 50_000
@@ -20,16 +19,14 @@ class Batch(NamedTuple):
 
 def batches(learned_from: Sample) -> Iterator[Batch]:
     """A few long episodes are cut into blocks only in the sample, so there it stands for all."""
-    source, first = learned_from.source, 0
+    source = learned_from.source
     if not learned_from.has_enough_episodes:
         yield Batch(learned_from, learned_from.unit_labels[learned_from.units], learned_from.homes)
         return
     homes = learned_from.homes_of(source.roster)
-    for data in whole_episodes(source.chunks(), batch_rows(source.header.width)):
-        numbers = first + np.cumsum(data.firsts) - 1
-        sample = Sample(source, data, np.arange(first, numbers[-1] + 1), learned_from.seed)
+    for sample in Sample.in_batches(source, batch_rows(source.header.width), learned_from.seed):
+        numbers = sample.episodes[sample.row_episodes]
         yield Batch(sample, source.roster.units[numbers], homes[numbers])
-        first = numbers[-1] + 1
 
 
 def batch_rows(width: int) -> int:

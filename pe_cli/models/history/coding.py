@@ -6,12 +6,16 @@ from typing import Self
 import numpy as np
 
 from pe_cli.features.inputs import Inputs
+from pe_cli.system.once import cached_property
 
 # A whole-number column with up to this many levels may be a category, so each level gets a flag.
 MOST_LEVELS = 40
 # A rare flag or a heavy tail is scaled so that its range spans no more than this.
 WIDEST_RANGE = 16
 MOST_PRODUCTS = 400
+# Centres and scales come from a sample of this many entries, and at least this many rows.
+SCALING_ENTRIES = 1 << 18
+LEAST_SCALING_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,13 @@ class Coding:
 
     @classmethod
     def fit(cls, values: np.ndarray, most_levels: int = MOST_LEVELS) -> Self:
-        tamed = np.clip(values, *Inputs.fit(values).bounds)
+        some, wanted = values, max(LEAST_SCALING_ROWS, SCALING_ENTRIES // max(values.shape[1], 1))
+        if len(values) > wanted:
+            some = values[np.random.default_rng(0).integers(len(values), size=wanted)]
+        tamed = np.clip(some, *Inputs.fit(some).bounds)
         scale = np.maximum(tamed.std(axis=0), np.ptp(values, axis=0) / WIDEST_RANGE)
         flags = []
-        for column in np.flatnonzero((values % 1 == 0).all(axis=0)):
+        for column in whole_columns(values) if most_levels else ():
             levels, counts = np.unique(values[:, column], return_counts=True)
             if 2 < len(levels) <= most_levels:
                 flags += [
@@ -65,9 +72,22 @@ class Coding:
         return np.hstack([number, *places], dtype=np.float32)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        flags = (values[:, self.flag_columns] == self.flag_levels) - self.flag_shares
-        places = [self._coordinates(values[:, self.embedded])] if self.embedding.size else []
-        return np.hstack([self.numbers(values), flags, *places], dtype=np.float32)
+        count, codes = len(self.center), np.empty((len(values), len(self.sources)), np.float32)
+        last = count + len(self.flag_columns)
+        codes[:, :count], codes[:, count:last] = self.numbers(values), -self.flag_shares
+        for column, first, stop in self._categories:
+            levels, own = self.flag_levels[first:stop], values[:, column]
+            places = np.searchsorted(levels[:-1], own)
+            codes[np.arange(len(own)), count + first + places] += levels[places] == own
+        if self.embedding.size:
+            codes[:, last:] = self._coordinates(values[:, self.embedded])
+        return codes
+
+    @cached_property
+    def _categories(self) -> list[tuple[int, int, int]]:
+        """Each column that has flags, and the range of those."""
+        columns, firsts, counts = np.unique(self.flag_columns, True, return_counts=True)
+        return list(zip(columns, firsts, firsts + counts, strict=True))
 
     def _coordinates(self, ids: np.ndarray) -> np.ndarray:
         return self.embedding[np.searchsorted(self.ids[:-1], ids)]
@@ -96,9 +116,15 @@ class RandomFeatures:
 def products(actions: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Each action code times as many of the first state codes as are affordable."""
     states = states[:, : MOST_PRODUCTS // max(actions.shape[1], 1)]
-    return (actions[:, :, None] * states[:, None, :]).reshape(
+    return np.einsum("ra,rs->ras", actions, states).reshape(
         len(states), actions.shape[1] * states.shape[1]
     )
+
+
+def whole_columns(values: np.ndarray) -> list[int]:
+    """Those that hold only whole numbers."""
+    likely = np.flatnonzero((values[:100] % 1 == 0).all(axis=0)).tolist()
+    return [each for each in likely if (values[:, each] == values[:, each].round()).all()]
 
 
 def standardised(values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ from pe_cli.system.progress import report
 if TYPE_CHECKING:
     from pe_cli.models.nuisances import Nuisances
 
-# Networks learn from up to this many rows, or entries. All the rows then score them.
+# Networks learn from up to this many rows, or entries, and from half as many rows of one step.
+# All the rows then score them.
 LEARNING_ROWS = 400_000
 LEARNING_ENTRIES = 1 << 25
 # A policy is watched at this many logged states, to see which columns it reads.
@@ -47,7 +48,8 @@ class Histories:
     @cached_property
     def sample(self) -> Sample:
         episodes, usual = self.models.episodes, self.models.sample
-        rows = min(LEARNING_ROWS, LEARNING_ENTRIES // usual.points.shape[1])
+        rows = LEARNING_ROWS // 2 if episodes.is_one_step else LEARNING_ROWS
+        rows = min(rows, LEARNING_ENTRIES // usual.points.shape[1])
         if usual.n <= rows and (usual.n == episodes.n or 2 * usual.n > rows):
             return usual
         return Sample.draw(episodes, rows, self.models.seed)
@@ -97,7 +99,7 @@ class Histories:
     @property
     def has_thin_cells(self) -> bool:
         """Whether a table's usual pair of a state and an action has few rows."""
-        sample, actions = self.models.sample, self.models.taken.actions
+        sample, actions = self.models.sample, self.models.action_set
         return (sample.state_ids.max() + 1) * actions.count * CELL_ROWS > sample.n
 
     @cached_property

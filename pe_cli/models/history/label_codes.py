@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pe_cli.models.history.coding import standardised
+from pe_cli.models.history.coding import standardised, whole_columns
 from pe_cli.models.history.scores import unit_score
 from pe_cli.models.labels import LEAST_LABELS, LabelMeans
 
@@ -56,7 +56,7 @@ class LabelCodes:
 
 
 def _has_many_whole_numbers(values: np.ndarray) -> bool:
-    return not (values % 1).any() and len(np.unique(values)) >= LEAST_LABELS
+    return bool(whole_columns(values[:, None])) and len(np.unique(values)) >= LEAST_LABELS
 
 
 def _axes(

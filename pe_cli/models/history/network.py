@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from pe_cli.models.history.heads import Head
-from pe_cli.models.layers import Layer, forward, gradients, growth, rate_share
+from pe_cli.models.layers import Training, forward, growth, rate_share
 from pe_cli.system.progress import report
 
 HIDDEN = (32, 32)
@@ -40,26 +40,25 @@ class HeadedNetwork:
             for before, after in pairwise(sizes)
         ]
         last = np.vstack([np.zeros((sizes[-1] + sizes[0], len(head.initial))), head.initial])
-        layers = [Layer(each) for each in (*firsts, last)]
         more = growth(len(training))
         updates, batch = round(UPDATES * more), round(BATCH_ROWS * more)
         held = held[:: 1 + len(held) // round(CHECK_ROWS * more)]
-        checks = inputs[held], targets[held]
+        checks, network = (inputs[held], targets[held]), Training([*firsts, last], batch)
+        inputs = np.ascontiguousarray(inputs, np.float32)
 
-        self.weights = [layer.weights.copy() for layer in layers]
+        self.weights = network.weights
         self.loss, waited = float(head.loss(self(checks[0]), checks[1])[0].mean()), 0
         for update in range(1, updates + 1):
-            rows = training[rng.integers(len(training), size=batch)]
-            weights = [layer.weights for layer in layers]
-            outputs, passed = forward(weights, inputs[rows])
-            slopes = (head.loss(outputs, targets[rows])[1] / batch).astype(np.float32)
-            rate = RATE * rate_share(update, updates)
-            for layer, gradient in zip(layers, gradients(weights, passed, slopes), strict=True):
-                layer.descend(gradient, update, rate, max(LEAST_WINDOW, AVERAGED * update))
+            if (place := (update - 1) % CHECK_EVERY) == 0:
+                rows = training[rng.integers(len(training), size=(CHECK_EVERY, batch))]
+                wanted = targets[rows]
+            slopes = head.loss(network.outputs(inputs, rows[place]), wanted[place])[1]
+            window = max(LEAST_WINDOW, AVERAGED * update)
+            network.descend(slopes, RATE * rate_share(update, updates), window)
             if update % CHECK_EVERY == 0:
                 report()
-                averages = [layer.average.copy() for layer in layers]
-                loss = float(head.loss(forward(averages, checks[0])[0], checks[1])[0].mean())
+                averages = network.averages
+                loss = float(head.loss(forward(averages, checks[0]), checks[1])[0].mean())
                 waited += 1
                 if loss < self.loss:
                     self.weights, self.loss, waited = averages, loss, 0
@@ -67,4 +66,4 @@ class HeadedNetwork:
                     break
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return forward(self.weights, inputs)[0]
+        return forward(self.weights, inputs)

@@ -6,12 +6,21 @@ It guards against a confounder whose effect on the outcome is too weak to be see
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pe_cli.linalg.recurrence import sums_to_go
+from pe_cli.linalg.recurrence import decayed_sums
 from pe_cli.models.history.coding import Coding
-from pe_cli.models.history.scores import Smoother, critical_score, row_scores, unit_score
+from pe_cli.models.history.scores import (
+    BENDS,
+    Smoother,
+    critical_score,
+    row_blocks,
+    row_scores,
+    summed,
+    unit_score,
+)
 from pe_cli.models.history.steps import Steps
 
 # Up to FEW_COLUMNS are all kept, and screening stops at MOST_COLUMNS.
@@ -23,6 +32,10 @@ MOST_MODIFIERS = 4
 MOST_ACTION_TARGETS = 8
 DECAY = 0.7
 OUTLIER = 4.0
+BENDS_A_COLUMN = 24
+# So many rows of large logs show the plain columns first, which saves rounds on all the rows.
+FIRST_ROWS = 15_000
+ROW_FIELDS = ("here", "there", "actions", "rewards", "terminals", "ages")
 
 
 def relevant_columns(
@@ -31,35 +44,39 @@ def relevant_columns(
     """In the order in which they were found, after those `known`. `actions` are coded."""
     if steps.here.shape[1] <= FEW_COLUMNS:
         return np.arange(steps.here.shape[1])
-    coding = Coding.fit(steps.here)
-    codes = coding(steps.here)
-    terms, sources = _terms(codes, coding, steps.ages)
-    ended, found = steps.terminals[:, None].astype(np.float32), np.array(known, int)
+    found, stride = np.array(known, int), len(units) // FIRST_ROWS
+    if stride > 2 and len(rows := np.flatnonzero(units % stride == 0)) < len(units) / 2:
+        some = {name: getattr(steps, name)[rows] for name in ROW_FIELDS}
+        found = _extended(found, replace(steps, **some), actions[rows], units[rows])
+    return _extended(found, steps, actions, units)
+
+
+def _extended(
+    found: np.ndarray, steps: Steps, actions: np.ndarray, units: np.ndarray
+) -> np.ndarray:
+    coding, ended = Coding.fit(steps.here), steps.terminals[:, None].astype(np.float32)
+    terms, sources = _terms(coding, steps)
     while len(found) < min(MOST_COLUMNS, steps.here.shape[1]):
-        states = codes[:, np.isin(coding.sources, found)]
-        nexts = (steps.there[:, found] - coding.center[found]) / coding.scale[found]
+        here, there = steps.here[:, found], steps.there[:, found]
+        states = Coding.fit(here)(here) if len(found) else actions[:, :0]
+        # A column that never changes predicts itself.
+        nexts = ((there - coding.center[found]) / coding.scale[found])[:, (here != there).any(0)]
         outcomes = np.column_stack([steps.rewards / (steps.rewards.std() or 1), nexts])
+        bends = min(BENDS, BENDS_A_COLUMN * (1 + len(found)))
         modifiers = [
             1,
             ended,
             *actions.T[:MOST_MODIFIERS, :, None],
-            *codes.T[found[:MOST_MODIFIERS], :, None],
+            *states.T[: min(len(found), MOST_MODIFIERS), :, None],
         ]
         left = _varying(np.hstack([
-            Smoother(states, np.hstack([actions, ended])).residuals(outcomes),
-            Smoother(states, actions).residuals(ended),
-            Smoother(states, actions[:, :0]).residuals(actions[:, :MOST_ACTION_TARGETS]),
+            Smoother(states, np.hstack([actions, ended]), bends).residuals(outcomes),
+            Smoother(states, actions, bends).residuals(ended),
+            Smoother(states, actions[:, :0], bends).residuals(actions[:, :MOST_ACTION_TARGETS]),
         ]))  # fmt: skip
-        residuals = _varying(
-            np.hstack(
-                [
-                    left,
-                    *(left[:, :1] * each for each in modifiers[1:]),
-                    *(left[:, 1:] * each for each in modifiers[2:4]),
-                ]
-            )
-        )
-        residuals = (residuals - residuals.mean(axis=0)).astype(np.float32)
+        modified = [left[:, :1] * each for each in modifiers[1:]]
+        modified += [left[:, 1:] * each for each in modifiers[2:4]]
+        residuals = _varying(np.hstack([left, *modified]))
         scores = row_scores(terms, residuals) * ~np.isin(sources, found)[:, None]
         new = _sure(scores, terms, residuals, units, most=2 + len(found))
         if not len(new):
@@ -68,22 +85,30 @@ def relevant_columns(
     return found[:MOST_COLUMNS]
 
 
-def _terms(codes: np.ndarray, coding: Coding, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _terms(coding: Coding, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     """Each column's codes, square and running mean, centred, and the column of each term."""
-    columns = np.arange(len(coding.center))
-    numbers = codes[:, columns].clip(-OUTLIER, OUTLIER)
-    parts = [numbers, codes[:, len(columns) :], np.square(numbers)]
-    sources = [coding.sources, columns]
-    if ages.any():
-        parts.append(sums_to_go(numbers[::-1], DECAY * (ages[::-1] > 0))[::-1])
-        sources.append(columns)
-    terms = np.hstack(parts, dtype=np.float32)
-    return terms - terms.mean(axis=0), np.concatenate(sources)
+    columns, has_past = np.arange(len(coding.center)), steps.ages.any()
+    sources = np.concatenate([coding.sources, *[columns] * (1 + has_past)])
+    terms = np.empty((len(steps.ages), len(sources)), np.float32)
+
+    def fill(rows: slice) -> list[np.ndarray]:
+        codes = coding(steps.here[rows])
+        numbers = codes[:, : len(columns)].clip(-OUTLIER, OUTLIER)
+        parts = [numbers, codes[:, len(columns) :], np.square(numbers)]
+        if has_past:  # a block's edge cuts one episode's past short, which hardly matters
+            parts.append(decayed_sums(DECAY * (steps.ages[rows] > 0), numbers))
+        return [np.concatenate(parts, axis=1, out=terms[rows]).sum(axis=0)]
+
+    (totals,) = summed(fill, row_blocks(len(terms)))
+    terms -= (totals / len(terms)).astype(np.float32)
+    return terms, sources
 
 
 def _varying(residuals: np.ndarray) -> np.ndarray:
-    """Those that are more than rounding and a ridge's shrinkage."""
-    return residuals[:, residuals.std(axis=0) > 1e-3]
+    """Those that are more than rounding and a ridge's shrinkage, centred."""
+    columns = np.array(residuals.T, np.float32, order="C")
+    columns -= columns.mean(axis=1, keepdims=True)
+    return columns[np.einsum("ij,ij->i", columns, columns) > 1e-6 * len(residuals)].T
 
 
 def _sure(

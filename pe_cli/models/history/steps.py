@@ -39,7 +39,8 @@ class Steps:
         taken = np.asarray(data.actions) if actions else np.zeros((data.n, 0))
         if actions and is_discrete:
             taken = actions.numbers(taken)[:, None]
-        here, there = points[: data.n], points[data.successors]
+        here = points[: data.n]
+        there = here if data.terminals.all() else points[data.successors]
         return cls(here, there, taken, data.rewards, data.terminals, sample.ages, is_discrete)
 
     def in_folds(self, folds: np.ndarray) -> Self:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pe_cli.models.layers import ROUND_UPDATES, Layer, forward, gradients, rate_share
+from pe_cli.models.layers import ROUND_UPDATES, Training, forward, rate_share
 from pe_cli.models.ridge import ridge_weights
 from pe_cli.system.progress import report
 
@@ -47,7 +47,7 @@ class Network:
         least, waited = np.inf, 0
         for weights in _training(inputs[used], rest[used], updates, np.random.default_rng(seed)):
             report()
-            squares = np.square(forward(weights, inputs[held])[0] - rest[held]).mean(axis=0)
+            squares = np.square(forward(weights, inputs[held]) - rest[held]).mean(axis=0)
             loss, waited = np.log(squares + 1e-12).sum(), waited + 1
             if loss < least or math.isinf(least):
                 self.weights, least, waited = weights, loss, 0
@@ -55,7 +55,7 @@ class Network:
                 break
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        rest = forward(self.weights, inputs.astype(np.float32))[0]
+        rest = forward(self.weights, inputs.astype(np.float32))
         return inputs @ self.linear[1:] + self.linear[0] + self.scales * rest
 
 
@@ -64,20 +64,16 @@ def _training(
 ) -> Iterator[list[np.ndarray]]:
     """The layers' weights after each round."""
     layers = [
-        Layer(rng.standard_normal((before + 1, after)) / np.sqrt(before))
+        rng.standard_normal((before + 1, after)) / np.sqrt(before)
         for before, after in pairwise((inputs.shape[1], *HIDDEN))
-    ] + [Layer(np.zeros((HIDDEN[-1] + 1, targets.shape[1])))]
+    ] + [np.zeros((HIDDEN[-1] + 1, targets.shape[1]))]
+    network, inputs = Training(layers, BATCH_ROWS), np.ascontiguousarray(inputs)
     variances = np.ones(targets.shape[1], np.float32)
     for update in range(1, updates + 1):
         rows = rng.integers(len(inputs), size=BATCH_ROWS)
-        weights = [layer.weights for layer in layers]
-        outputs, passed = forward(weights, inputs[rows])
-        errors = outputs - targets[rows]
+        errors = network.outputs(inputs, rows) - targets[rows]
         variances += 0.02 * (np.square(errors).mean(axis=0) - variances)
         worths = 1 / (variances + LEAST_VARIANCE)
-        errors *= worths / (worths.mean() * BATCH_ROWS)
-        rate = RATE * rate_share(update, updates)
-        for layer, gradient in zip(layers, gradients(weights, passed, errors), strict=True):
-            layer.descend(gradient, update, rate)
+        network.descend(errors * (worths / worths.mean()), RATE * rate_share(update, updates))
         if update % ROUND_UPDATES == 0:
-            yield [layer.average.copy() for layer in layers]
+            yield network.averages
