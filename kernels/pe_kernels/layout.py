@@ -7,6 +7,8 @@ import numpy as np
 # Doubles in a cache line: dense rows are read this many at a time.
 GROUP = 8
 MOST_UNROLLED = 32
+# Features are made for this many states at once, which share each load of the centres.
+BUNCH = 4
 
 
 class KHotRows(NamedTuple):
@@ -28,6 +30,26 @@ class CsrRows(NamedTuple):
 class DenseRows(NamedTuple):
     values: np.ndarray  # flat, d a row
     d: int
+
+
+class BumpRows(NamedTuple):
+    """The unwhitened features of `features.kernel`, which are made when they are needed."""
+
+    points: np.ndarray  # (states, D)
+    # (groups, D, a cache line), so that they are read in order. Their type sets the precision.
+    centers: np.ndarray
+    bumps: int  # the number of centres, without the padding
+    unit: float  # of distance
+    trend: int  # the number of linear terms
+    paired: int  # the first axes, which get all of their products
+
+
+class Blocks(NamedTuple):
+    """Block j of a state's features is a number times its first leads[j], as in `ActionCoding`."""
+
+    leads: np.ndarray
+    taken: np.ndarray  # the numbers of each row's own state
+    onward: np.ndarray  # those of each state, as a next state
 
 
 Matrix: TypeAlias = KHotRows | CsrRows | DenseRows

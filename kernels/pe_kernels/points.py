@@ -17,7 +17,7 @@ _TAYLOR = tuple((1 / math.factorial(k), 1 / math.factorial(k + 1)) for k in rang
 
 
 @inline_with("contract")
-def _fading(reach: float) -> float:
+def fading(reach: float) -> float:
     """exp(−reach), to rounding. A call to the C library would stop the loop from vectorising."""
     reach = min(reach, 700.0)
     rounded = np.float64(_ROUNDER - reach * (1 / math.log(2)))
@@ -40,7 +40,7 @@ def _squared_distances(point: np.ndarray, centers: np.ndarray, out: np.ndarray) 
 
 
 @inline_with("contract", "reassoc")
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
+def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for j in range(len(left)):
         total += left[j] * right[j]
@@ -67,10 +67,10 @@ def add_bumps(
         for j in range(len(work)):
             work[j] = unit * math.sqrt(work[j])
         for j in range(len(work)):
-            work[j] = (1 + work[j]) * _fading(work[j])
+            work[j] = (1 + work[j]) * fading(work[j])
         for output in range(len(weights)):
             if counts[output]:
-                out[i, output] += _dot(work[: counts[output]], weights[output])
+                out[i, output] += dot(work[: counts[output]], weights[output])
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Vector and prefetch primitives, in LLVM's portable forms. None checks bounds.
 
-`Lanes` is a few doubles that move as one value. LLVM splits it to fit the CPU's registers.
+`Lanes` is a few floats that move as one value. LLVM splits it to fit the CPU's registers.
 """
 
 from typing import Any
@@ -20,24 +20,26 @@ _FUSE = ("contract",)
 
 
 class Lanes(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Lanes({count})")
+    def __init__(self, count: int, dtype: Any = types.float64) -> None:
+        self.count, self.dtype = count, dtype
+        super().__init__(f"Lanes({count}, {dtype})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(_DOUBLE, kind.count))
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, count: int = 0) -> Any:
-    """Of element args[1] of the array args[0]; as a pointer to `count` doubles, if given."""
+    """Of element args[1] of the array args[0]; as a pointer to `count` of them, if given."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     pointer = builder.gep(data, [index], inbounds=True)
+    element = context.get_value_type(signature.args[0].dtype)
     return (
-        builder.bitcast(pointer, ir.VectorType(_DOUBLE, count).as_pointer()) if count else pointer
+        builder.bitcast(pointer, ir.VectorType(element, count).as_pointer()) if count else pointer
     )
 
 
@@ -117,7 +119,8 @@ def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
     """As many lanes as `like` has, from array[index] on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, like.count), align=8)
+        pointer = _address(context, builder, signature, args, like.count)
+        return builder.load(pointer, align=like.dtype.bitwidth // 8)
 
     return like(array, index, like), build
 
@@ -125,7 +128,8 @@ def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, lanes.count), align=8)
+        pointer = _address(context, builder, signature, args, lanes.count)
+        builder.store(args[2], pointer, align=lanes.dtype.bitwidth // 8)
 
     return types.void(array, index, lanes), build
 
@@ -139,7 +143,29 @@ def multiply_add(typing: Any, factor: Any, lanes: Any, addend: Any) -> Any:
         # LLVM may fuse the two, or drop a factor of one.
         return builder.fadd(builder.fmul(factors, args[1], flags=_FUSE), args[2], flags=_FUSE)
 
-    return lanes(factor if factor == lanes else types.float64, lanes, lanes), build
+    return lanes(factor if factor == lanes else lanes.dtype, lanes, lanes), build
+
+
+@intrinsic
+def zero_line(typing: Any, array: Any) -> Any:
+    """Zeros of the array's type, as many as fill a cache line."""
+    kind = Lanes(GROUP * 64 // array.dtype.bitwidth, array.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(kind), None)
+
+    return kind(array), build
+
+
+@intrinsic
+def add_squared_gap(typing: Any, lanes: Any, number: Any, total: Any) -> Any:
+    """total + (lanes − number)²."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        gap = builder.fsub(args[0], _broadcast(builder, args[1], lanes.count))
+        return builder.fadd(builder.fmul(gap, gap, flags=_FUSE), args[2], flags=_FUSE)
+
+    return lanes(lanes, lanes.dtype, lanes), build
 
 
 @intrinsic

@@ -20,11 +20,12 @@ from pe_cli.estimators.conclusion import Conclusion, conclude
 from pe_cli.estimators.model import Model
 from pe_cli.estimators.setup import Setup
 from pe_cli.features.base import FeatureMap
+from pe_cli.objective.routes import HELD_ROWS, Preconditioning
 from pe_cli.results.answers import AnswerReport, Value, finite, model_warnings
 from pe_cli.results.data import describe_data, feature_warnings
 from pe_cli.results.solves import SolveReport
 from pe_cli.results.summaries import MeanReturn, RunSummary
-from pe_cli.solvers.driver import Driver, Hooks, Outcome
+from pe_cli.solvers.driver import Driver, Hooks, Outcome, preconditioning_for
 from pe_cli.solvers.status import Status
 from pe_cli.solvers.stopping import Goal
 from pe_cli.store.resume import is_done
@@ -95,7 +96,10 @@ def run(data: Any, settings: RunSettings, to: Destination | None, caller: Caller
         shortages = Shortages()
         shortages.restore((earlier.checkpoint or {}).get("shortages", {}))
         start = stored.header.initial_theta if start is None and not policy else start
-        problem = setup.problem(design, start, shortages)
+        # A run goes on as it began, and earlier releases never preconditioned.
+        began_plain = earlier.checkpoint and HELD_ROWS not in shortages.decisions
+        preconditioning = Preconditioning.NEVER if began_plain else preconditioning_for(settings)
+        problem = setup.problem(design, start, shortages, preconditioning)
         identity |= identities.model_identity(setup, problem, feature_map)
         job.require_same(earlier, identity)
         if to and _is_done(earlier, Goal.of(settings, problem), to):

@@ -31,7 +31,7 @@ from pe_cli.models.target import Target
 from pe_cli.results.answers import AnswerReport, model_warnings
 from pe_cli.results.data import describe_data
 from pe_cli.results.summaries import LOGGED, Ranked, RankingSummary
-from pe_cli.solvers.driver import Driver
+from pe_cli.solvers.driver import Driver, preconditioning_for
 from pe_cli.store.rankings import RankingFolder
 from pe_cli.system.errors import InputError, PeError
 from pe_cli.system.once import fitting
@@ -168,7 +168,8 @@ def _fitted(
 ) -> Fitted:
     setup = Setup.of(with_choices(episodes, policy, settings.seed), settings, settings.seed, policy)
     design = setup.design(settings.is_direct, stored_map)
-    driver = Driver(setup.problem(design, None, Shortages()), settings)
+    problem = setup.problem(design, None, Shortages(), preconditioning_for(settings))
+    driver = Driver(problem, settings)
     outcome = driver.run()
     if not outcome.status.is_success:
         raise InputError(f"The fit for {policy.name} ended as {outcome.status}: {outcome.reason}")

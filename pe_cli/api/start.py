@@ -27,7 +27,8 @@ def require_same_map(trained: FeatureMap | None, other: FeatureMap | None, probl
     if not trained or not other:
         return
     fields = [map_fields(each) for each in (trained, other)]
-    names = fields[0].keys() - {"spec", "names"}
+    # The whitening follows from the centres, but for its rounding.
+    names = fields[0].keys() - {"spec", "names", "whitening"}
     if not all(np.array_equal(fields[0][name], fields[1].get(name, ())) for name in names):
         raise InputError(problem.format(*map(_describe, (trained, other))))
 

@@ -1,11 +1,12 @@
 """What a solver's weights and the logs together say of the policy."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pe_cli.data.episodes import Episodes
 from pe_cli.estimators.answer import Answer
 from pe_cli.estimators.appraisal import Appraisal, Appraiser
 from pe_cli.estimators.choice import Design
@@ -19,6 +20,7 @@ from pe_cli.features.onehot import OneHot
 from pe_cli.models.fitted import Fitted
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.returns import SPENT_DISCOUNT, Returns
+from pe_cli.objective.problem import Problem
 from pe_cli.solvers.driver import Driver, Outcome
 from pe_cli.solvers.status import Status
 from pe_cli.solvers.stopping import DEFAULT_TOLERANCE
@@ -71,14 +73,12 @@ def conclude(
     fitted, theta = fitted_by(setup, design, driver, outcome), problem.expand(outcome.theta)
     acting = holdout = pairs = appraisal = None
     if design.coding and setup.actions:
-        by_state = state_values(
-            setup.mended(design, setup.models.episodes), design, design.coding, theta
-        )
+        episodes = setup.mended(design, setup.models.episodes)
+        by_state = state_values(episodes, design, design.coding, theta, problem)
         acting = ActionModel(setup.actions, design.coding, *by_state)
     if setup.held:
         population = Nuisances(setup.held, setup.question, setup.seed, setup.actions).episodes
-        held, seen = setup.encode(design, population), problem.episodes.survey.columns.seen
-        holdout, pairs = holdout_errors(held, models.saved_question, theta, seen, limits)
+        holdout, pairs = _holdout(setup, design, problem, population, theta, limits)
         holdout |= {"episodes": setup.held.count, "n": setup.held.n}
     projected_rows = fitted.projected_rows()
     if is_solved or (design.choice and outcome.status is not Status.NOT_CONVERGED):
@@ -102,13 +102,32 @@ def conclude(
     )
 
 
+def _holdout(
+    setup: Setup,
+    design: Design,
+    problem: Problem,
+    held: Episodes,
+    theta: np.ndarray,
+    limits: tuple[float, float],
+) -> tuple[dict[str, Any], np.ndarray]:
+    question, seen = setup.models.saved_question, problem.episodes.survey.columns.seen
+    if not problem.kernel_rows:
+        return holdout_errors(setup.encode(design, held).chunks, question, theta, seen, limits)
+    valued = replace(problem.kernel_rows, source=held).valued(theta, seen)
+    is_value = np.array([True, False])
+    return holdout_errors(lambda: [valued], question, 1.0 * is_value, is_value, limits)
+
+
 def fitted_by(setup: Setup, design: Design, driver: Driver, outcome: Outcome) -> Fitted:
     problem, survey = driver.problem, driver.problem.episodes.survey
     start, values = survey.columns.starts / survey.counts["starts"], None
     if design.coding:
-        episodes = setup.mended(design, setup.models.episodes)
-        start, values = start_features(episodes, design, problem.expand(outcome.theta))
-    return Fitted(problem, outcome.theta, driver.solver.system, start[problem.columns], values)
+        episodes, theta = setup.mended(design, setup.models.episodes), problem.expand(outcome.theta)
+        if rows := problem.kernel_rows:
+            values = rows.start_values(theta)
+        else:
+            start, values = start_features(episodes, design, theta)
+    return Fitted(problem, outcome.theta, driver.solver, start[problem.columns], values)
 
 
 def _mean_return(returns: Returns, files: int) -> MeanReturn | None:

@@ -1,12 +1,11 @@
 """The error of learned values on episodes that the solver never saw."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pe_cli.data.episodes import Episodes
 from pe_cli.data.transitions import Transitions
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.question import Question
@@ -50,21 +49,21 @@ def beside_targets(
 
 
 def holdout_errors(
-    held: Episodes,
+    chunks: Callable[[], Iterable[Transitions]],
     question: Question,
     theta: np.ndarray,
     seen: np.ndarray,
     limits: tuple[float, float],
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The RMS errors, and the (2, m) values and returns of the rows whose return is complete."""
-    rows = beside_targets(held.chunks(), question, theta, limits)
+    rows = beside_targets(chunks(), question, theta, limits)
     pairs, ratios = np.array([rows.values, rows.returns])[:, rows.is_complete], rows.ratios
     has_td = ratios.any() and not question.horizon
     td_squares = (rows.td_targets - rows.values) ** 2
-    unseen = sum(chunk.states[: chunk.n].touches(~seen).sum() for chunk in held.chunks())
+    unseen = sum(chunk.states[: chunk.n].touches(~seen).sum() for chunk in chunks())
     errors = {
         "return_rmse": math.sqrt(np.mean(np.diff(pairs, axis=0) ** 2)) if pairs.size else None,
         "td_rmse": math.sqrt(ratios @ td_squares / ratios.sum()) if has_td else None,
-        "unseen_share": float(unseen / held.n),
+        "unseen_share": float(unseen / len(ratios)),
     }
     return errors, pairs

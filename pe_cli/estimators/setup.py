@@ -12,6 +12,7 @@ from pe_cli.estimators.rewriting import by_step, with_logged_actions
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.features.actions import ActionCoding
 from pe_cli.features.base import FeatureMap
+from pe_cli.features.kernel import Kernel
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.spec import Spec
 from pe_cli.models.nuisances import Nuisances
@@ -19,6 +20,7 @@ from pe_cli.models.question import Question
 from pe_cli.models.returns import ReturnSums
 from pe_cli.models.target import Target
 from pe_cli.objective.problem import Problem
+from pe_cli.objective.routes import Preconditioning
 from pe_cli.system.errors import InputError
 from pe_cli.system.once import cached_property
 from pe_cli.system.shortage import Shortages
@@ -110,12 +112,28 @@ class Setup:
     def encode(self, design: Design, episodes: Episodes) -> Episodes:
         episodes = self.mended(design, episodes)
         if design.coding and self.actions:
-            return design.coding.encode(episodes, design.feature_map, self.actions)
+            return episodes.encoded(
+                *design.coding.encoding(episodes, design.feature_map, self.actions)
+            )
         return design.feature_map.encode(episodes) if design.feature_map else episodes
 
-    def problem(self, design: Design, start: np.ndarray | None, shortages: Shortages) -> Problem:
-        features, question = self.encode(design, self.models.episodes), self.models.saved_question
-        horizon, final = question.horizon, None
+    def problem(
+        self,
+        design: Design,
+        start: np.ndarray | None,
+        shortages: Shortages,
+        preconditioning: Preconditioning = Preconditioning.NEVER,
+    ) -> Problem:
+        episodes, question = self.models.episodes, self.models.saved_question
+        horizon, final, rows = question.horizon, None, None
+        preconditioning = Preconditioning.NEVER if horizon or design.reg else preconditioning
+        if isinstance(kernel := design.feature_map, Kernel):
+            from pe_cli.objective.kernel_rows import KernelRows
+
+            rows = KernelRows(episodes, kernel, design.coding, self.actions)
+            if not rows.suit(preconditioning, shortages):
+                rows, preconditioning = None, Preconditioning.NEVER
+        features = rows.encoded() if rows else self.encode(design, episodes)
         if horizon and (limit := question.step_limit):
             # The step at the limit has a model of its own, since only the count ended it.
             if question.reaches_limit:
@@ -133,4 +151,6 @@ class Setup:
             design.ridge,
             horizon,
             final,
+            preconditioning,
+            rows,
         )

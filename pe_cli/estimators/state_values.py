@@ -8,15 +8,19 @@ import numpy as np
 
 from pe_cli.data import combine
 from pe_cli.data.episodes import Episodes
+from pe_cli.data.matrices import FeatureMatrix
 from pe_cli.data.part import rows_per_chunk
 from pe_cli.data.transitions import Transitions
 from pe_cli.estimators.choice import Design
 from pe_cli.features.actions import ActionCoding
+from pe_cli.features.kernel import Kernel
 from pe_cli.objective.problem import Problem
+from pe_cli.objective.routes import Preconditioning
 from pe_cli.solvers.driver import Driver
 from pe_cli.solvers.settings import SolverSettings
 
 RIDGE = 1e-9
+VALUED_ROWS = 1 << 16
 
 
 def start_features(
@@ -42,32 +46,57 @@ def start_features(
 
 
 def state_values(
-    episodes: Episodes, design: Design, coding: ActionCoding, theta: np.ndarray
+    episodes: Episodes, design: Design, coding: ActionCoding, theta: np.ndarray, solved: Problem
 ) -> tuple[np.ndarray, np.ndarray]:
     """The least-squares fit of Σ_a π(a|s) Q(s, a) on the state's features, which is exact for a
-    table, and a mask of the features that it saw."""
-    entries = design.feature_map.row_entries if design.feature_map else 1
-    encoder = partial(
-        _as_rewards,
-        design,
-        coding,
-        coding.by_block(theta),
-        rows_per_chunk(entries, episodes.chunk_rows),
+    table, and a mask of the features that it saw. θ is the solution of the problem `solved`."""
+    table, rows = coding.by_block(theta), solved.kernel_rows
+    if rows:
+        encoder = partial(_observations_as_rewards, rows.kernel, coding, rows.kernel.fold(table))
+        rows = type(rows)(episodes.encoded(encoder, episodes.header), rows.kernel)
+        features = rows.encoded()
+    else:
+        entries = design.feature_map.row_entries if design.feature_map else 1
+        size, width = rows_per_chunk(entries, episodes.chunk_rows), len(table)
+        header = replace(episodes.header, width=width, reference=None, observations=None)
+        features = episodes.encoded(partial(_as_rewards, design, coding, table, size), header)
+    problem = Problem(
+        features,
+        0.0,
+        ridge=RIDGE * bool(design.ridge),
+        preconditioning=Preconditioning.IF_CHEAPER
+        if solved.is_preconditioned
+        else Preconditioning.NEVER,
+        kernel_rows=rows,
     )
-    header = replace(episodes.header, width=int(coding.leads[0]), reference=None, observations=None)
-    problem = Problem(episodes.encoded(encoder, header), 0.0, ridge=RIDGE * bool(design.ridge))
-    return problem.expand(
-        Driver(problem, SolverSettings()).run().theta
-    ), problem.episodes.survey.columns.seen
+    outcome = Driver(problem, SolverSettings()).run()
+    return problem.expand(outcome.theta), problem.episodes.survey.columns.seen
 
 
 def _as_rewards(
     design: Design, coding: ActionCoding, table: np.ndarray, most_rows: int, chunk: Transitions
 ) -> Iterator[Transitions]:
     for piece in combine.split(chunk, most_rows):
-        states, ends = piece.states[: piece.n], np.ones(piece.n, bool)
+        states = piece.states[: piece.n]
         states = design.feature_map(states.algebra()) if design.feature_map else states
-        values = ((states @ table) * coding.numbers(np.asarray(piece.choices)[: piece.n])).sum(
-            axis=1
-        )
-        yield Transitions(states, np.arange(piece.n, dtype=np.uint32), values, ends, ends)
+        yield _last_rows(piece, states, coding, states @ table)
+
+
+def _observations_as_rewards(
+    kernel: Kernel, coding: ActionCoding, folded: np.ndarray, chunk: Transitions
+) -> Iterator[Transitions]:
+    from pe_cli.features.unformed import Unformed
+
+    for piece in combine.split(chunk, VALUED_ROWS):
+        states = piece.states[: piece.n]
+        values = Unformed(kernel.points(states.algebra()), kernel, np.float64).times(folded)
+        yield _last_rows(piece, states, coding, values)
+
+
+def _last_rows(
+    rows: Transitions, states: FeatureMatrix, coding: ActionCoding, by_block: np.ndarray
+) -> Transitions:
+    """Each state ends an episode, with its value for a reward."""
+    values = (by_block * coding.numbers(np.asarray(rows.choices)[: rows.n])).sum(axis=1)
+    ends = np.ones(rows.n, bool)
+    return Transitions(states, np.arange(rows.n, dtype=np.uint32), values, ends, ends)

@@ -12,8 +12,9 @@ from scipy import sparse
 from pe_cli.data import combine
 from pe_cli.data.actions import ActionSet
 from pe_cli.data.episodes import Episodes
+from pe_cli.data.header import Header
 from pe_cli.data.matrices import MOST_FEATURES, Dense, FeatureMatrix, matrix_of, stack
-from pe_cli.data.part import rows_per_chunk
+from pe_cli.data.part import Encoder, rows_per_chunk
 from pe_cli.data.transitions import Transitions, number_successors
 from pe_cli.features.base import MOST_DENSE_FEATURES, FeatureMap
 from pe_cli.features.smooth import simplest_terms
@@ -32,6 +33,11 @@ def side_by_side(states: np.ndarray, numbers: np.ndarray, leads: np.ndarray) -> 
         np.multiply(states[:, :lead], factor[:, None], out=out[:, start : start + lead])
         start += lead
     return out
+
+
+def trace_shares(actions: ActionSet, choices: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Tree backup: a trace goes on as far as the policy would have acted alike."""
+    return (choices[: len(taken)] * taken).sum(axis=1) if actions.count else np.zeros(len(taken))
 
 
 @dataclass(frozen=True)
@@ -129,10 +135,10 @@ class ActionCoding:
             table[: len(own), block] = own
         return table
 
-    def encode(
+    def encoding(
         self, episodes: Episodes, feature_map: FeatureMap | None, actions: ActionSet
-    ) -> Episodes:
-        """Rows whose TD fixed point is the action values of the policy that made the choices."""
+    ) -> tuple[Encoder, Header]:
+        """To rows whose TD fixed point is the action values of the choices' policy."""
         survey = episodes.survey
         entries = (
             feature_map.row_entries
@@ -144,7 +150,7 @@ class ActionCoding:
             raise InputError(f"With the actions there would be {self.width} features. Use fewer.")
         size = rows_per_chunk(2 * min(self.width, entries * len(self.leads)), episodes.chunk_rows)
         header = replace(episodes.header, width=self.width, reference=None, observations=None)
-        return episodes.encoded(partial(self._encode_chunk, feature_map, actions, size), header)
+        return partial(self._encode_chunk, feature_map, actions, size), header
 
     def _encode_chunk(
         self, feature_map: FeatureMap | None, actions: ActionSet, most_rows: int, chunk: Transitions
@@ -163,9 +169,6 @@ class ActionCoding:
                 piece.terminals,
                 piece.ends,
                 midway=piece.midway,
-                # Tree backup: a trace goes on as far as the policy would have acted alike.
-                inherits=(choices[: piece.n] * taken).sum(axis=1)
-                if actions.count
-                else np.zeros(piece.n),
+                inherits=trace_shares(actions, choices, taken),
                 continues=piece.continues,
             )

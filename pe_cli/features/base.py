@@ -10,9 +10,9 @@ import numpy as np
 
 from pe_cli.data import combine
 from pe_cli.data.episodes import Episodes
-from pe_cli.data.header import Reference
+from pe_cli.data.header import Header, Reference
 from pe_cli.data.matrices import FeatureMatrix
-from pe_cli.data.part import rows_per_chunk
+from pe_cli.data.part import Encoder, rows_per_chunk
 from pe_cli.data.schema import Dimension
 from pe_cli.data.transitions import Transitions
 from pe_cli.system.errors import InputError
@@ -80,11 +80,14 @@ class FeatureMap(ABC):
 
     def encode(self, episodes: Episodes) -> Episodes:
         """The same episodes, with features in place of observations."""
+        return episodes.encoded(*self.encoding(episodes))
+
+    def encoding(self, episodes: Episodes) -> tuple[Encoder, Header]:
         header = episodes.header
         known = header.reference
         known = known and Reference(self(known.states.algebra()), known.values)
         encoder = partial(self._encode_chunk, rows_per_chunk(self.row_entries, episodes.chunk_rows))
-        return episodes.encoded(encoder, replace(header, width=self.width, reference=known))
+        return encoder, replace(header, width=self.width, reference=known)
 
     def _encode_chunk(self, most_rows: int, chunk: Transitions) -> Iterator[Transitions]:
         for piece in combine.split(chunk, most_rows):

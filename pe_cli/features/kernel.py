@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from pe_cli.data.matrices import Dense
 from pe_cli.features.base import FeatureMap, Frame, require_width
 from pe_cli.features.inputs import Inputs
-from pe_cli.system.threads import thread_each
+from pe_cli.system.threads import ranges, thread_each
 
 MOST_CENTERS = 8000
 ROWS_PER_CENTER = 20
@@ -20,6 +21,7 @@ MOST_DIRECTIONS = 64
 MOST_PAIRED = 18
 SEEDING_ROWS_PER_CENTER = 8
 BLOCK_ROWS = 512
+WHITENED_AT_ONCE = 256
 JITTER = 1e-9
 
 
@@ -78,7 +80,7 @@ class Kernel(FeatureMap):
             metric,
             centers,
             length,
-            np.triu(np.linalg.inv(lower).T),
+            np.ascontiguousarray(lapack.dtrtri(lower.T)[0]),
             has_trend,
         )
 
@@ -142,6 +144,25 @@ class Kernel(FeatureMap):
         folded[self.bumps] = self.whitening @ weights[self.bumps]
         return folded
 
+    def unfold(self, sums: np.ndarray) -> np.ndarray:
+        """The transpose of `fold`: it whitens sums of unwhitened features, or of the first few."""
+        unfolded, start = sums.copy(), self.bumps.start
+        count = len(bumps := sums[self.bumps])
+        for first, last in ranges(count, -(-count // WHITENED_AT_ONCE)):
+            # The whitening is triangular, which saves up to half of the work.
+            unfolded[start + first : start + last] = (
+                self.whitening[:last, first:last].T @ bumps[:last]
+            )
+        return unfolded
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """About the largest magnitude of each feature. A whitened bump's is at its own centre."""
+        trend = self.centers[:, : self.bumps.start - 1]
+        products = trend[:, self.pairs[0]] * trend[:, self.pairs[1]]
+        linear, quadratic = (np.abs(each).max(axis=0) for each in (trend, products))
+        return np.concatenate([[1], linear, 1 / self.whitening.diagonal(), quadratic])
+
     def relevance(self, observations: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The mean outer product of a fit's gradient, which shows the directions that matter."""
         points, bumps = self.points(observations), self.bumps
@@ -175,10 +196,11 @@ def spread_out(points: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` of the points, by k-means++ seeding: each far from those before it."""
     rng = np.random.default_rng(0)
     pool = points[rng.permutation(len(points))[: max(2000, SEEDING_ROWS_PER_CENTER * count)]]
-    columns = np.ascontiguousarray(pool.T)
+    columns, squares = np.ascontiguousarray(-2 * pool.T), np.square(pool).sum(axis=1)
     chosen, nearest = [0], np.full(len(pool), np.inf)
     for draw in rng.random(count - 1):
-        nearest = np.minimum(nearest, np.square(columns - columns[:, chosen[-1:]]).sum(axis=0))
+        distances = pool[chosen[-1]] @ columns + (squares + squares[chosen[-1]])
+        nearest = np.minimum(nearest, np.maximum(distances, 0))
         if nearest.max() < 1e-8:
             break
         totals = nearest.cumsum()

@@ -87,7 +87,10 @@ class Krylov(Stateful):
 
     @property
     def preconditioner(self) -> int:
-        return self.attempt if self.attempt < len(self.gains) else int(self.gains.argmax())
+        return self._preconditioner_at(self.attempt)
+
+    def _preconditioner_at(self, attempt: int) -> int:
+        return attempt if attempt < len(self.gains) else int(self.gains.argmax())
 
     @property
     def aim(self) -> float:
@@ -98,14 +101,15 @@ class Krylov(Stateful):
         """One cycle, which is kept only if it truly lowers the residual."""
         system = self.system
         stretch = 1 if system.is_plain else 2
-        if self.gain < SLOW**stretch:
-            self.attempt += 1
-        number = self.preconditioner
+        attempt = self.attempt + (self.gain < SLOW**stretch)
+        number = self._preconditioner_at(attempt)
         preconditioner = system.preconditioners[number]
+        # Building may be abandoned, so nothing changes before it.
+        solve, self.attempt = preconditioner.build(), int(attempt)
         length = COMPLETE_CYCLE if preconditioner.is_complete else stretch * CYCLE
         length *= 2 ** min(max(self.attempt + 1 - len(self.gains), 0), 6)
         length = min(length, LONGEST_CYCLE, max(BASIS_NUMBERS // system.size, 20))
-        solve, search = preconditioner.build(), Arnoldi(system.size, length)
+        search = Arnoldi(system.size, length)
         search.begin(self.residual)
         enough = min(self.aim * np.linalg.norm(self.target), 1e-2 * search.length)
         # The true residual, between cycles, makes up for rounding. If that is slow, none is risked.

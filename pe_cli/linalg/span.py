@@ -6,6 +6,7 @@ from scipy import linalg
 # With C scaled to a unit diagonal, a pivot below this is rounding, not data.
 RANK_FLOOR = 2e-13
 RANK_FLOOR_PER_FEATURE = 2e-14
+SLAB_ENTRIES = 1 << 22
 
 
 class Span:
@@ -13,8 +14,8 @@ class Span:
 
     def __init__(self, c: np.ndarray) -> None:
         d = len(c)
-        scales = np.sqrt(c.diagonal())
-        floor = RANK_FLOOR + RANK_FLOOR_PER_FEATURE * d
+        scales = np.sqrt(np.where(c.diagonal() > 0, c.diagonal(), 1))
+        self.floor = floor = RANK_FLOOR + RANK_FLOOR_PER_FEATURE * d
         scaled = (c / scales / scales[:, None]).T
         factor, order, rank, _ = linalg.lapack.dpstrf(scaled, tol=floor, lower=1, overwrite_a=1)
         self.basis, others = order[:rank] - 1, order[rank:] - 1
@@ -40,9 +41,13 @@ class Span:
 
     def whiten(self, vectors: np.ndarray) -> np.ndarray:
         """For x in range(C), or each column of x: a vector whose squared length is xᵀC⁺x."""
-        return linalg.solve_triangular(
-            self.lower, vectors[self.basis], lower=True, check_finite=False
-        )
+        whitened = vectors[self.basis]
+        # SciPy holds the interpreter's lock while it solves, which would shut Ctrl-C out.
+        for slab in np.array_split(whitened.T, 1 + whitened.size // SLAB_ENTRIES):
+            slab.T[...] = linalg.solve_triangular(
+                self.lower, slab.T, lower=True, check_finite=False
+            )
+        return whitened
 
     def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
         """The transpose of `whiten`. Projected, unwhiten(whiten(x)) is C⁺x."""

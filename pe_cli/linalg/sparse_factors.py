@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import bicgstab, splu
 
+from pe_cli.system.interrupts import Aside
 from pe_cli.system.machine import free_address_space, free_memory
 from pe_cli.system.shortage import Shortages
 
@@ -104,12 +105,11 @@ def complete_lu(matrix: sparse.csr_array) -> Solve:
     """Minimum degree on A + Aᵀ, and no pivoting, which would undo that order's sparsity."""
     options = {"SymmetricMode": True}
     try:
-        factor = splu(
-            sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
-        )
+        columns = sparse.csc_array(matrix)
+        factor = Aside(lambda: splu(columns, "MMD_AT_PLUS_A", 0, options=options))
     except (MemoryError, RuntimeError, SystemError) as error:
         raise CannotFactor(str(error) or "out of memory") from None
-    return lambda vector, transposed: factor.solve(vector, "T" if transposed else "N")
+    return lambda vector, transposed: factor.result.solve(vector, "T" if transposed else "N")
 
 
 class SparseSolver:

@@ -6,7 +6,7 @@ start states' features.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from pe_cli.data.row_sets import union
 from pe_cli.objective.block import Block
 from pe_cli.objective.problem import Problem
 from pe_cli.objective.projection import Projection
+from pe_cli.solvers.base import Solver
 from pe_cli.solvers.driver import Driver
 from pe_cli.solvers.settings import SolverSettings
-
-if TYPE_CHECKING:
-    from pe_cli.objective.large_system import LargeSystem
 
 BLOCK_ROWS = 1 << 19
 # One long episode is cut into this many blocks, if each block and feature has LEAST_ROWS.
@@ -51,7 +49,7 @@ class Tally:
 class Fitted:
     problem: Problem
     theta: np.ndarray
-    system: "LargeSystem | None"
+    solver: Solver
     start: np.ndarray  # the mean features of the start states
     # For action values, the start states are not rows of the problem. These are their values.
     start_values: np.ndarray | None = None
@@ -59,6 +57,12 @@ class Fitted:
     @property
     def value(self) -> float:
         return float(self.start @ self.theta)
+
+    @property
+    def projection(self) -> Projection:
+        if self.solver.descent and not self.problem.exact:
+            return Projection(self.problem.visited, self.solver.descent.preconditioner.span)
+        return self.problem.projection
 
     def linearised(self) -> Linearised | None:
         """None if the data leaves the value open."""
@@ -73,9 +77,7 @@ class Fitted:
         unit_rows = -(-problem.n // SINGLE_EPISODE_BLOCKS) if is_single else None
         starts = problem.episodes.survey.counts["starts"]
         start_weight = problem.n / starts if self.start_values is None else 0.0
-        work = partial(
-            _tally, problem.projection, self.theta, y, start_weight, self.value, unit_rows
-        )
+        work = partial(_tally, self.projection, self.theta, y, start_weight, self.value, unit_rows)
         tally = problem.rows.total(work, most_rows=BLOCK_ROWS)
         outside = min(tally.outside_weight / problem.n, 1)
         return Linearised(self.value, tally.influence / problem.n, outside)
@@ -83,11 +85,13 @@ class Fitted:
     def projected_rows(self) -> int:
         """How many next states lay outside the span of the data, and were projected onto it."""
         problem = self.problem
-        survey, span = problem.episodes.survey, problem.projection.span
+        survey, span = problem.episodes.survey, self.projection.span
         spans_all = problem.visited.all() and (span is None or len(span.basis) == problem.d)
         if spans_all or not (survey.truncated or problem.episodes.header.actions):
             return 0
-        return problem.rows.total(partial(_count_outside, problem.projection))
+        if self.solver.descent and span:
+            return self.solver.descent.system.count_outside(span)
+        return problem.rows.total(partial(_count_outside, self.projection))
 
     def _without_penalty(self) -> "Fitted | None":
         """A penalty biases the value, so a penalised fit says little of the true one."""
@@ -97,18 +101,22 @@ class Fitted:
         if not (outcome := driver.run()).status.is_success:
             return None
         start = own.expand(self.start)[problem.columns]
-        return Fitted(problem, outcome.theta, driver.solver.system, start, self.start_values)
+        return Fitted(problem, outcome.theta, driver.solver, start, self.start_values)
 
     def _adjoint(self) -> np.ndarray | None:
         """y over the visited features, or None if it could not be found."""
         problem, start = self.problem, self.start[self.problem.visited]
+        if self.solver.descent and not problem.exact:
+            if (adjoint := self.solver.descent.adjoint(start)) is not None:
+                return adjoint
+            problem.stop_preconditioning()
         if exact := problem.exact:
             return exact.adjoint(start)
 
         from pe_cli.linalg.krylov import Krylov
         from pe_cli.objective.large_system import LargeSystem
 
-        system = self.system or LargeSystem(problem, may_assemble=False)
+        system = self.solver.system or LargeSystem(problem, may_assemble=False)
         if system.factor and system.is_assembled:
             # Next states outside the span leave Aᵀy = g with no exact solution. The shifted factor
             # chose among the free values, so its own adjoint is the one that applies.

@@ -2,9 +2,11 @@
 refused."""
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from pe_cli.objective.block import Block
 from pe_cli.objective.rows import RowStore
 from pe_cli.system.errors import InputError
 
@@ -42,12 +44,12 @@ def require_resolvable_columns(rows: RowStore) -> None:
             )
 
 
-def require_bounded_traces(rows: RowStore) -> None:
+def require_bounded_traces(rows: RowStore, blocks: Callable[[], Iterable[Block]]) -> None:
     recipe = rows.recipe
     if recipe.gamma * recipe.lam * rows.episodes.survey.ratios.high <= 1:
         return
     carried = 0.0
-    for block in rows.blocks():
+    for block in blocks():
         onward = recipe.gamma * recipe.lam * block.ratios * ~block.data.ends
         logs = carried + np.cumsum(np.log(np.maximum(onward, 1e-100)))
         gains = logs - np.minimum.accumulate(np.minimum(logs, 0))

@@ -116,7 +116,7 @@ class DenseExact(Exact):
                 np.empty((len(square), 0)),
             )
         else:
-            left, values, right = linalg.svd(square)
+            left, values, right = np.linalg.svd(square)
             kept = values > SINGULAR * max(values[0], 1)
             inverse, free = (right[kept].T / values[kept]) @ left[:, kept].T, right[~kept].T
             self.has_free_values = not kept.all()

@@ -10,7 +10,7 @@ from pe_cli.data.episodes import Episodes
 from pe_cli.objective.block import Block
 from pe_cli.objective.conditioning import require_bounded_traces, require_resolvable_columns
 from pe_cli.objective.projection import Projection
-from pe_cli.objective.routes import Route, horizon_route, route_for
+from pe_cli.objective.routes import SOLVER_NUMBERS, Preconditioning, Route, horizon_route, route_for
 from pe_cli.objective.rows import Recipe, RowStore
 from pe_cli.system.errors import InputError
 from pe_cli.system.shortage import Shortages
@@ -18,6 +18,10 @@ from pe_kernels.layout import Weights
 
 if TYPE_CHECKING:
     from pe_cli.objective.exact import Exact
+    from pe_cli.objective.kernel_rows import KernelRows
+
+# Single precision holds features of these sizes, and their products.
+SINGLE_RANGE = 1e-18, 1e18
 
 
 class Problem:
@@ -34,12 +38,15 @@ class Problem:
         ridge: float = 0.0,
         horizon: int | None = None,
         final: np.ndarray | None = None,
+        preconditioning: Preconditioning = Preconditioning.NEVER,
+        kernel_rows: "KernelRows | None" = None,
     ) -> None:
         """The states of `episodes` are the features.
 
         A `ridge` is added to the diagonals of A and C, but for the first feature, a constant.
         That and a `horizon` are only for `lstd`. `final` weighs the visited features of the states
-        at the horizon, whose values are otherwise zero.
+        at the horizon, whose values are otherwise zero. `kernel_rows` are the same episodes, if
+        they have been found to suit preconditioning.
         """
         self.ridge, self.horizon, self.final = ridge, horizon, final
         self.episodes, self.gamma, self.lam, self.reg = episodes, gamma, lam, reg
@@ -56,8 +63,28 @@ class Problem:
         self.visited = episodes.survey.columns.seen[self.columns]
         self.shortages = shortages or Shortages()
         self.rows = RowStore(episodes, Recipe(gamma, lam, self.columns, scales[self.columns]))
+        self.preconditioning, self.kernel_rows = preconditioning, kernel_rows
+        self.is_preconditioned = bool(kernel_rows) or self._suits_preconditioning()
         require_resolvable_columns(self.rows)
-        require_bounded_traces(self.rows)
+        if held := kernel_rows:
+            require_bounded_traces(self.rows, lambda: [Block(held.data, gamma, lam, scales)])
+        else:
+            require_bounded_traces(self.rows, self.rows.blocks)
+
+    def _suits_preconditioning(self) -> bool:
+        survey, scales = self.episodes.survey, self.rows.recipe.scales[self.visited]
+        if not survey.form.is_dense or self.episodes.must_stream or not len(scales):
+            return False
+        fits = SINGLE_RANGE[0] < scales.min() and scales.max() < SINGLE_RANGE[1]
+        size = (4 * self.d + 8 * SOLVER_NUMBERS) * survey.counts["states"]
+        return fits and self.preconditioning.suits(self.n, len(scales), size, self.shortages)
+
+    def stop_preconditioning(self) -> None:
+        """From now on it is solved as a smaller problem would be."""
+        self.is_preconditioned = False
+        if not self.route.name:
+            del self.route
+            vars(self).pop("projection", None)
 
     def expand(self, vector: np.ndarray) -> np.ndarray:
         """Back to one entry for each of the data's features."""
@@ -90,6 +117,8 @@ class Problem:
 
     @cached_property
     def route(self) -> Route:
+        if self.is_preconditioned and self.preconditioning is not Preconditioning.BESIDE_THE_GAP:
+            return Route()
         if self.horizon:
             return horizon_route(self.rows, self.visited, self.ridge, self.horizon, self.final)
         return route_for(self.rows, self.visited, self.reg, self.ridge, self.shortages)

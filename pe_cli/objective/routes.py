@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from pe_cli.objective.exact import DenseExact, Exact
 from pe_cli.objective.horizon import HorizonExact
 from pe_cli.objective.rows import RowStore
 from pe_cli.system.errors import InputError
+from pe_cli.system.interrupts import abandonable
 from pe_cli.system.machine import free_memory, require_memory
 from pe_cli.system.shortage import Shortages
 from pe_kernels.clock import work_clock
@@ -25,6 +27,35 @@ DENSE_MATRICES = 12
 # A smaller table is solved as quickly with dense matrices.
 LEAST_SPARSE_TABLE = 512
 TABLE_ENTRIES = 1 << 23
+# What a preconditioned solve keeps for each row, besides its features.
+SOLVER_NUMBERS = 32
+# The name under which a run records that it took the preconditioned route.
+HELD_ROWS = "the rows of a preconditioned solve"
+
+
+class Preconditioning(Enum):
+    """When a solver wants dense rows held for preconditioned passes."""
+
+    NEVER = 0
+    IF_CHEAPER = 1  # than assembling A
+    IF_POSSIBLE = 2
+    BESIDE_THE_GAP = 3  # if possible, with the exact solution to score it by
+
+    def suits(
+        self, n: int, d: int, size: float, shortages: Shortages, kernel_width: int = 0
+    ) -> bool:
+        """For rows that take `size` bytes."""
+        if self is Preconditioning.NEVER:
+            return False
+        from pe_cli.objective import costs
+
+        pays = self is not Preconditioning.IF_CHEAPER or costs.preconditioning_pays(
+            n, d, kernel_width
+        )
+        size += 8.0 * DENSE_MATRICES * d**2
+        return (
+            costs.is_large(n, d) and pays and shortages.allow(HELD_ROWS, size < 0.7 * free_memory())
+        )
 
 
 @dataclass
@@ -55,7 +86,7 @@ def horizon_route(
                 8.0 * DENSE_MATRICES * count**2, f"Solving {count} features", "Use fewer."
             )
             moments = _dense_moments(rows, visited, ridge, _weighted_moments)
-            return HorizonExact(*moments, steps, final)
+            return abandonable(HorizonExact, *moments, steps, final)
         try:
             sums = rows.total(partial(_weighted_moments, most_entries=free_memory() / 100))
             a, c = (restrict(matrix, visited) / rows.n for matrix in (sums.a, sums.c))
@@ -90,7 +121,8 @@ def route_for(
     ):
         return Route()
     return Route(
-        "dense factorisation", lambda: DenseExact(*_dense_moments(rows, visited, ridge), reg)
+        "dense factorisation",
+        lambda: abandonable(DenseExact, *_dense_moments(rows, visited, ridge), reg),
     )
 
 

@@ -12,6 +12,7 @@ from pe_cli.system.state import Stateful
 
 if TYPE_CHECKING:
     from pe_cli.objective.large_system import LargeSystem
+    from pe_cli.solvers.preconditioned import Descent
 
 # Steps to a kernel call: few enough for the row numbers to stay in the cache.
 BATCH_STEPS = 1 << 17
@@ -51,6 +52,7 @@ class Solver(Stateful, ABC):
         self.episodes = 0  # finished so far, by a method that walks through them
         self.at_episode_end = False
         self.system: LargeSystem | None = None  # if it builds one, for scoring to share
+        self.descent: Descent | None = None  # likewise. It knows whether the values have settled
 
     @abstractmethod
     def advance(self) -> None:
@@ -73,7 +75,7 @@ class Solver(Stateful, ABC):
 
     def can_restore(self, state: dict[str, Any]) -> bool:
         """False for a checkpoint of another route, from which it has to start again."""
-        return True
+        return "preconditioned" not in state
 
     def retreat(self) -> bool:
         """The iterate has blown up: start again with smaller steps, if they are ours to change."""

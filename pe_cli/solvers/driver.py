@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pe_cli.objective.problem import Problem
+from pe_cli.objective.routes import Preconditioning
 from pe_cli.solvers.base import Solver
 from pe_cli.solvers.history import History, Sink
-from pe_cli.solvers.registry import resolve
+from pe_cli.solvers.registry import PRECONDITIONED, resolve
 from pe_cli.solvers.sampling import Sampler
 from pe_cli.solvers.scoring import Score, Scorer
 from pe_cli.solvers.settings import SolverSettings
 from pe_cli.solvers.settling import Settling
 from pe_cli.solvers.status import Status
 from pe_cli.solvers.stopping import Goal, ScoreSchedule, StallWatch
-from pe_cli.system.interrupts import Interrupts
+from pe_cli.system.interrupts import Abandoned, Interrupts
 from pe_cli.system.progress import Display, Progress
 from pe_cli.system.state import Stateful
 from pe_kernels.clock import work_clock
@@ -66,6 +67,18 @@ class Outcome:
     w: np.ndarray | None
 
 
+def preconditioning_for(settings: SolverSettings) -> Preconditioning:
+    """Steps, an order or an epoch's length that the user gives are those of plain SVRG."""
+    given = settings.step, settings.dual_step, settings.inner, settings.log_every
+    needs_gap = settings.asks_for_the_gap or settings.epochs is not None
+    if any(given) or settings.order == "file":
+        return Preconditioning.NEVER
+    if settings.algo == "svrg":
+        return Preconditioning.BESIDE_THE_GAP if needs_gap else Preconditioning.IF_POSSIBLE
+    is_free = settings.algo == "auto" and not needs_gap
+    return Preconditioning.IF_CHEAPER if is_free else Preconditioning.NEVER
+
+
 class Driver(Stateful):
     STATE = {
         "solver": "solver",
@@ -82,19 +95,25 @@ class Driver(Stateful):
 
     def __init__(self, problem: Problem, settings: SolverSettings) -> None:
         """Everything that can refuse the input happens here, before `run`."""
-        self.problem, self.settings, self.goal = problem, settings, Goal.of(settings, problem)
+        self.problem, self.settings = problem, settings
         self.solve_seconds = self.score_seconds = 0.0
+        self._prepare()
+
+    def _prepare(self) -> None:
+        problem, settings = self.problem, self.settings
+        self.goal = Goal.of(settings, problem)
         self.sampler = Sampler(settings.seed, settings.row_order)
-        make_solver = settings.algorithm.load()
+        make_solver = (PRECONDITIONED if problem.is_preconditioned else settings.algorithm).load()
         # The exact solution is a direct method's own work. For the others it only serves scoring.
         if problem.exact and resolve(settings.algo) == "lstd" and not settings.log_every:
-            self.solve_seconds = problem.route.seconds
+            self.solve_seconds += problem.route.seconds
         with self._timing("solve_seconds"):
             self.solver: Solver = make_solver(problem, settings, self.sampler)
-        self.scorer = Scorer(problem, self.solver.system, needs_gap=self.goal.criterion == "gap")
+        self.scorer = Scorer(problem, self.solver, needs_gap=self.goal.criterion == "gap")
         self.schedule, self.watch = ScoreSchedule(self.scorer.cost), StallWatch()
         is_our_tolerance = self.goal.criterion == "residual" and settings.tol is None
-        self.settling = Settling(self.scorer) if is_our_tolerance and not problem.exact else None
+        is_unknown = is_our_tolerance and not (problem.exact or self.solver.descent)
+        self.settling = Settling(self.scorer) if is_unknown else None
         self.history = History(by_episode=bool(settings.log_every))
         self.first_residual = math.nan
         self.is_scored = True  # the schedule calls for a score of the present iterate
@@ -102,6 +121,17 @@ class Driver(Stateful):
     def run(self, hooks: Hooks | None = None, saved: dict[str, Any] | None = None) -> Outcome:
         """Start, or go on from a state that `hooks.checkpoint` was given."""
         hooks = hooks or Hooks()
+        with hooks.interrupts.watched():
+            goes_on = not saved or self.solver.can_restore(saved["solver"])
+            if (goes_on or not self.solver.descent) and (outcome := self._attempt(hooks, saved)):
+                return outcome
+            # Preconditioning was given up, now or before the checkpoint.
+            self.problem.stop_preconditioning()
+            del self.solver, self.scorer
+            self._prepare()
+            return cast(Outcome, self._attempt(hooks, None if goes_on else saved))
+
+    def _attempt(self, hooks: Hooks, saved: dict[str, Any] | None) -> Outcome | None:
         is_resumed = bool(saved and self.solver.can_restore(saved["solver"]))
         if saved and is_resumed:
             self.restore(saved if self.settling else _without(saved, "settling"))
@@ -110,7 +140,7 @@ class Driver(Stateful):
         with closing(Progress(resolve(self.settings.algo), fixed_epochs, hooks.progress)) as bar:
             return self._loop(hooks, bar, is_resumed)
 
-    def _loop(self, hooks: Hooks, progress: Progress, is_resumed: bool) -> Outcome:
+    def _loop(self, hooks: Hooks, progress: Progress, is_resumed: bool) -> Outcome | None:
         solver = self.solver
         theta, w = solver.theta(), solver.dual()
         # Scores taken only because the run is ending stay out of the saved state, so that a run
@@ -147,8 +177,13 @@ class Driver(Stateful):
 
             if score and self.settling:
                 self.settling.record(solver.epoch, theta)
-            with self._timing("solve_seconds"):
-                solver.advance()
+            try:
+                with self._timing("solve_seconds"):
+                    solver.advance()
+            except Abandoned:
+                continue
+            if solver.descent and solver.descent.has_given_up:
+                return None
             latest = solver.theta(), solver.dual()
             self.is_scored = self.schedule.is_due(solver)
             if not all(part is None or np.isfinite(part).all() for part in latest):
@@ -163,6 +198,8 @@ class Driver(Stateful):
             progress.update(solver.epoch, str(score) if score else None)
 
     def _is_met(self, score: Score, theta: np.ndarray, w: np.ndarray | None) -> bool:
+        if self.solver.descent and self.goal.criterion == "residual":
+            return self.goal.is_met(score) and self.solver.descent.is_settled
         if not self.goal.is_met(score) or not self.settling:
             return self.goal.is_met(score)
         with self._timing("score_seconds"):

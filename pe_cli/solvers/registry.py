@@ -35,6 +35,8 @@ ALGORITHMS = {
     "tdrc": Algorithm("online.gradient_td:Tdrc", _ONLINE | {"dual_step"}, is_online=True),
     "ilstd": Algorithm("online.ilstd:Ilstd", _ONLINE | {"descents", "select"}, is_online=True),
 }
+# On many dense rows, it may stand in for `auto` and `svrg`.
+PRECONDITIONED = Algorithm("preconditioned:Preconditioned", frozenset())
 OPTIONAL_SETTINGS = frozenset().union(*(algorithm.takes for algorithm in ALGORITHMS.values()))
 NAMES = ("auto", *ALGORITHMS)
 

@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from pe_cli.objective.problem import Problem
-
-if TYPE_CHECKING:
-    from pe_cli.objective.large_system import LargeSystem
+from pe_cli.solvers.base import Solver
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,9 @@ class Optimum(Protocol):
 
 
 class Scorer:
-    def __init__(self, problem: Problem, system: "LargeSystem | None", needs_gap: bool) -> None:
+    def __init__(self, problem: Problem, solver: Solver, needs_gap: bool) -> None:
         """`cost` is in a solver's units of work."""
-        self.problem = problem
+        self.problem, self.descent, system = problem, solver.descent, solver.system
         self.system = system if system and system.is_assembled else None
         self.optimum: Optimum | None = None
         visited = problem.visited
@@ -44,8 +42,11 @@ class Scorer:
             self.optimum, self.b = exact, exact.b
             self.cost = float(exact.a.size) * (2 if problem.reg else 1.5)
         else:
-            self.b = self.system.b if self.system else problem.b[visited]
-            self.cost = self.system.product_work if self.system else problem.rows.pass_work
+            if self.descent:
+                self.b, self.cost = self.descent.target, 0.0
+            else:
+                self.b = self.system.b if self.system else problem.b[visited]
+                self.cost = self.system.product_work if self.system else problem.rows.pass_work
             if needs_gap:
                 from pe_cli.objective.large_optimum import LargeOptimum
 
@@ -100,6 +101,8 @@ class Scorer:
             if not reg:
                 return [forth]
             return [reg * theta[visited] - w[visited] @ exact.a, forth + exact.c @ w[visited]]
+        if self.descent:  # only its latest iterate is ever scored
+            return [-self.descent.residual]
         if self.system:
             x = np.concatenate([theta[visited], w[visited]])[: self.system.size]
             return np.split(self.system.times(x) - self.system.target, 2 if reg else 1)

@@ -61,5 +61,9 @@ class SolverSettings(Settings):
         return resolve(self.algo) == "lstd" and not self.log_every
 
     @property
+    def asks_for_the_gap(self) -> bool:
+        return self.criterion == "gap" or (self.tol is not None and not self.criterion)
+
+    @property
     def row_order(self) -> str:
         return self.order or ("file" if self.algorithm.is_online else "random")

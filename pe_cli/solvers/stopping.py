@@ -36,7 +36,7 @@ class Goal:
 
     @classmethod
     def of(cls, settings: SolverSettings, problem: Problem) -> Self:
-        criterion = settings.criterion or ("gap" if settings.tol is not None else None)
+        criterion = "gap" if settings.asks_for_the_gap else settings.criterion
         if settings.epochs is not None:
             return cls(None, None, settings.epochs, None)
         if not criterion and settings.algorithm.is_online:

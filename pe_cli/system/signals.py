@@ -1,11 +1,14 @@
 """SIGINT and SIGTERM: they stop the program at once, except where it wants to save first."""
 
+import atexit
+import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from pe_cli.system.interrupts import Interrupts
+from pe_cli.system.interrupts import Interrupts, calls_aside
 
 # Job runners often signal a process and then its group. That is one request, not two.
 REPEAT_SECONDS = 1.0
@@ -27,6 +30,7 @@ class Signals(Interrupts):
 def install() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _handle)
+    atexit.register(_leave_abandoned_calls)
 
 
 def exit_code() -> int:
@@ -42,6 +46,13 @@ def deferred() -> Iterator[None]:
         yield
     finally:
         _deferring = before
+
+
+def _leave_abandoned_calls() -> None:
+    """An orderly exit would free BLAS's buffers under a factorisation that is still running."""
+    if calls_aside and received:
+        sys.stderr.flush()
+        os._exit(exit_code())
 
 
 def _handle(number: int, _: object) -> None:

@@ -102,9 +102,9 @@ def test_the_default_serves_cartpole_and_mountain_car(minari):
 
 def test_the_default_serves_seventeen_dimensions():
     """Under s' = 0.8 s + noise and a reward of s₀ + s₁², the value is a known quadratic."""
-    rng, states = np.random.default_rng(0), np.empty((301, 100, 17))
+    rng, states = np.random.default_rng(0), np.empty((61, 100, 17))
     states[0] = rng.normal(1, 0.5, (100, 17))
-    for t in range(300):
+    for t in range(60):
         states[t + 1] = 0.8 * states[t] + rng.normal(0, 0.5, (100, 17))
     here, there = (part.transpose(1, 0, 2).reshape(-1, 17) for part in (states[:-1], states[1:]))
     datasets = {
@@ -112,7 +112,7 @@ def test_the_default_serves_seventeen_dimensions():
         "next_observations": there,
         "rewards": here[:, 0] + here[:, 1] ** 2,
     }
-    path = write("a.h5", datasets | {"timeouts": np.arange(30000) % 300 == 299})
+    path = write("a.h5", datasets | {"timeouts": np.arange(6000) % 60 == 59})
     square = 1 / (1 - 0.9 * 0.64)
     true = states[0, :, 0] / (1 - 0.72) + square * (states[0, :, 1] ** 2 + 0.25 * 0.9 / 0.1)
     assert run(path, gamma=0.9).value == pytest.approx(true.mean(), rel=0.1)

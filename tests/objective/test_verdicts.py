@@ -68,19 +68,22 @@ def test_a_large_well_mixed_table():
     assert result["gap"] < 1e-16
 
 
-def relu_chain(width, n=600):
+def relu_chain(width, states=200, n=600):
     rng = np.random.default_rng(0)
-    places = np.linspace(-1, 1, 200)[:, None]
+    places = np.linspace(-1, 1, states)[:, None]
     table = np.maximum(places * rng.normal(size=width) + rng.uniform(0.01, 1, width), 0)
-    path = np.append(np.arange(200), np.clip(199 + rng.integers(-5, 5, n - 199).cumsum(), 0, 199))
+    last = states - 1
+    walk = np.clip(last + rng.integers(-5, 5, n - last).cumsum(), 0, last)
+    path = np.append(np.arange(states), walk)
     rewards = np.sin(path[:-1] / 7)
     datasets = {"features": table[path], "rewards": rewards}
-    one_hot = write("table.h5", datasets | {"features": np.eye(200)[path]}, gamma=0.95)
+    one_hot = write("table.h5", datasets | {"features": np.eye(states)[path]}, gamma=0.95)
     return write("a.h5", datasets, gamma=0.95), table, run(one_hot).theta
 
 
-def test_dense_features_past_the_limit_keep_their_accuracy():
-    path, table, true = relu_chain(4097)
+def test_dense_features_past_the_limit_keep_their_accuracy(monkeypatch):
+    monkeypatch.setattr("pe_cli.objective.routes.DENSE_LIMIT", 600)
+    path, table, true = relu_chain(601, states=30)
     assert np.abs(table @ run(path).theta - true).max() < 1e-5
 
 
@@ -131,17 +134,18 @@ def test_traces_that_overflow(algo):
     )
 
 
-def test_one_long_episode_among_many_short_ones():
+def test_one_long_episode_among_many_short_ones(monkeypatch):
     rng = np.random.default_rng(0)
-    indices = rng.integers(1500, size=(106000, 2))
+    indices = rng.integers(500, size=(36000, 2))
     datasets = {
         "feature_indices": indices,
-        "rewards": np.ones(106000),
-        "terminals": np.arange(106000) >= 5999,
+        "rewards": np.ones(36000),
+        "terminals": np.arange(36000) >= 1999,
     }
-    path = write("a.h5", datasets, gamma=1, n_features=1500)
+    path = write("a.h5", datasets, gamma=1, n_features=500)
     peaks = []
-    for cap in (1 << 21, 1 << 24):
+    monkeypatch.setattr("pe_cli.objective.traces.BUFFER_ENTRIES", 1 << 17)
+    for cap in (1 << 17, 1 << 24):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("pe_cli.objective.rows.BLOCK_TRACE_ENTRIES", cap)
             tracemalloc.start()

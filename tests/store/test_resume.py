@@ -1,6 +1,7 @@
 """Runs that are stopped, killed or extended end on the same bits as runs that were not."""
 
 import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,21 @@ def test_in_the_middle_of_a_streamed_pass(algo, interrupted):
 def test_between_krylov_cycles(large, interrupted, monkeypatch):
     monkeypatch.setattr(sparse_factors, "MOST_FLOPS", 0)
     interrupted(1, large, out="a")
+    assert_same(run(large, out="a", resume=True), run(large))
+
+
+def test_in_the_middle_of_a_factorisation(large, monkeypatch):
+    release = threading.Event()
+
+    def endless(*_, **__):
+        signals.received = signal.SIGINT
+        release.wait()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(signals, "received", None)
+        patch.setattr(sparse_factors, "splu", endless)
+        assert run(large, out="a", code=130)["status"] == "interrupted"
+    release.set()
     assert_same(run(large, out="a", resume=True), run(large))
 
 

@@ -1,0 +1,146 @@
+"""Rows with kernel features, held as the kernel's points, which take a small share of the room."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pe_cli.data import combine
+from pe_cli.data.actions import ActionSet
+from pe_cli.data.episodes import Episodes
+from pe_cli.data.matrices import Dense
+from pe_cli.data.part import Part
+from pe_cli.data.survey import Columns, Spread
+from pe_cli.data.transitions import Transitions
+from pe_cli.features.actions import ActionCoding, trace_shares
+from pe_cli.features.kernel import Kernel
+from pe_cli.features.unformed import Unformed
+from pe_cli.objective.routes import SOLVER_NUMBERS, Preconditioning
+from pe_cli.system.shortage import Shortages
+from pe_cli.system.threads import thread_map
+from pe_kernels.layout import Blocks
+
+CACHED_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class KernelRows:
+    source: Episodes  # of observations
+    kernel: Kernel
+    coding: ActionCoding | None = None  # for action values
+    actions: ActionSet | None = None
+
+    @property
+    def leads(self) -> np.ndarray:
+        return self.coding.leads if self.coding else np.array([self.kernel.width])
+
+    def suit(self, preconditioning: Preconditioning, shortages: Shortages) -> bool:
+        source, width = self.source, self.kernel.width
+        numbers = self.kernel.centers.shape[1] + 2 * len(self.leads) + SOLVER_NUMBERS
+        size = 8 * numbers * source.survey.counts["states"]
+        d = int(self.leads.sum())
+        return not source.must_stream and preconditioning.suits(source.n, d, size, shortages, width)
+
+    @cached_property
+    def data(self) -> Transitions:
+        """Its states are points. With a coding, its actions and choices are their numbers."""
+        chunks, counts = map(self._as_points, self.source.chunks()), self.source.survey.counts
+        return combine.join_stream(chunks, counts["rows"], counts["states"])
+
+    @property
+    def states(self) -> Unformed:
+        return Unformed(self.data.states.algebra(), self.kernel, np.float64)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        if self.coding:
+            return Blocks(self.leads, np.asarray(self.data.actions), np.asarray(self.data.choices))
+        return single_block(self.data, self.kernel.width)
+
+    def values(self, theta: np.ndarray, states: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """With a column for each block, to be weighed by an action's numbers."""
+        table = self.coding.by_block(theta) if self.coding else theta[:, None]
+        return self.states[states].times(self.kernel.fold(table))
+
+    def start_values(self, theta: np.ndarray) -> np.ndarray:
+        starts = np.flatnonzero(self.data.starts)
+        return (self.values(theta, starts) * self.blocks.onward[starts]).sum(axis=1)
+
+    def valued(self, theta: np.ndarray, seen: np.ndarray) -> Transitions:
+        """The rows with two features: their value, and whether they use any that are not `seen`."""
+        (leads, taken, onward), data, values = self.blocks, self.data, self.values(theta)
+        is_unseen = ~seen[np.cumsum(leads) - 1]
+        here = np.column_stack([(values[: data.n] * taken).sum(axis=1), np.abs(taken) @ is_unseen])
+        there = np.column_stack([(values * onward).sum(axis=1), np.abs(onward) @ is_unseen])
+        states = Dense(np.concatenate([here, there]))
+        return replace(data, states=states, successors=data.n + data.successors)
+
+    def encoded(self) -> Episodes:
+        """The episodes as features, without the pass that would make them all to survey them."""
+        source, counts = self.source, self.source.survey.counts
+        if self.coding and self.actions:
+            encode, header = self.coding.encoding(source, self.kernel, self.actions)
+            ratios = Spread(1, 1, source.n, source.n)
+        else:
+            (encode, header), ratios = self.kernel.encoding(source), source.survey.ratios
+        survey = replace(
+            source.survey,
+            columns=self._columns(),
+            counts=Counter({**counts, "entries": counts["states"] * header.width}),
+            ratios=ratios,
+            widest_row=header.width,
+            integral=False,
+        )
+        parts = [
+            Part(replace(part, encode=encode).chunks, is_derived=True) for part in source.parts
+        ]
+        return replace(source, header=header, parts=parts, survey=survey, inherited=source.roster)
+
+    def _columns(self) -> Columns:
+        """The features' sizes are those that they have at the centres."""
+        (leads, taken, onward), data = self.blocks, self.data
+        starts = np.flatnonzero(data.starts)
+        sums = self.kernel.unfold(self.states[starts].sums(onward[starts]))
+        own, following = (
+            np.abs(numbers).max(axis=0, initial=0)
+            for numbers in (taken, onward[data.successors[~data.terminals]])
+        )
+        is_led = np.arange(self.kernel.width) < leads[:, None]
+        scales = np.outer(np.maximum(own, following), self.kernel.sizes)[is_led]
+        return Columns(-scales, scales, np.repeat(own > 0, leads), sums.T[is_led])
+
+    def _as_points(self, chunk: Transitions) -> Transitions:
+        rows = Transitions(
+            Dense(_in_pieces(self.kernel.points, chunk.states.algebra())),
+            chunk.successors,
+            chunk.rewards,
+            chunk.terminals,
+            chunk.ends,
+            midway=chunk.midway,
+            continues=chunk.continues,
+        )
+        if not (self.coding and self.actions):
+            return replace(rows, ratios=chunk.ratios)
+        choices, taken = (
+            np.asarray(chunk.choices),
+            self.actions.as_choices(np.asarray(chunk.actions)),
+        )
+        return replace(
+            rows,
+            actions=_in_pieces(self.coding.numbers, taken),
+            choices=_in_pieces(self.coding.numbers, choices),
+            inherits=trace_shares(self.actions, choices, taken),
+        )
+
+
+def single_block(data: Transitions, width: int) -> Blocks:
+    """For features that are used as they are."""
+    ones = np.ones((len(data.states), 1))
+    return Blocks(np.array([width]), ones[: data.n], ones)
+
+
+def _in_pieces(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    pieces = (rows[start : start + CACHED_ROWS] for start in range(0, len(rows), CACHED_ROWS))
+    return np.concatenate(list(thread_map(function, pieces)))
