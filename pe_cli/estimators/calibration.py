@@ -93,3 +93,5 @@ EXACT_KERNELS = KERNELS._replace(least_score=3.0)
 USUAL_ROWS = 30_000
 BIAS_RATE = 0.4
 MOST_EXTRAPOLATION = 0.1
+# A slow effect may be this much steeper or flatter beyond the logs. On the yardstick's strain, X
+TREND = 0.5

@@ -26,6 +26,7 @@ from benchmarks.yardstick.families.reminders import Reminders
 from benchmarks.yardstick.families.retention import Retention
 from benchmarks.yardstick.families.spraying import Spraying
 from benchmarks.yardstick.families.staffing import Staffing
+from benchmarks.yardstick.families.strain import Strain
 from benchmarks.yardstick.families.tank import Tank
 from benchmarks.yardstick.families.therapy import Therapy
 from benchmarks.yardstick.families.tutoring import Tutoring
@@ -36,7 +37,7 @@ FAMILIES: dict[str, type[World]] = {
     family.__name__.lower(): family
     for family in (
         *(Heating, Retention, Inventory, Ward, Tank, Tutoring, Dosing, Bearings, Climbing),
-        *(Browsing, Fishery),
+        *(Browsing, Fishery, Strain),
         *(Campaign, Clinic, Pricing, Pipeline, Battery, Onboarding),
         *(Coupons, Recommending, Credit, Therapy, Bidding),
         *(Crane, Spraying, Coaching, Reminders, Cooling, Staffing, Branches, Quoting),

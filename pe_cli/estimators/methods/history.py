@@ -12,7 +12,8 @@ and the interval, large. s = C² / (C² + Var C) drops a correction that is mere
 sure one whole. The variance also counts what the ridge leaves unbalanced, and the folds' spread.
 
 It assumes that the logging policy saw only what is logged, and that lags and running means sum up
-the history. EXTRAPOLATION allows for the bias that φ cannot see, and MISSES for a thin wall.
+the history. EXTRAPOLATION allows for the bias that φ cannot see, and for a trend that may bend
+beyond the logs. MISSES allows for a thin wall.
 """
 
 from dataclasses import replace
@@ -82,6 +83,8 @@ def bounded(
     share = trust.extrapolation * (calibration.USUAL_ROWS / rows) ** calibration.BIAS_RATE
     error = min(share, calibration.MOST_EXTRAPOLATION) * abs(estimate.value - baseline.value)
     plain = shift = _mean_return(world, pilot)
+    if confined := world.confined(pilot):
+        error += calibration.TREND * abs(_mean_return(confined, _pilot(confined, actor)) - plain)
     if world.misses:
         shift = _mean_return(world, _pilot(world, actor, world.misses))
     return replace(estimate, unsupported=leaving.share).allowing(

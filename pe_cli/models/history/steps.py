@@ -134,6 +134,12 @@ class Encoder:
         own = np.arange(min(self.action_signals, signals))
         return len(self.is_flag) + np.append(own, signals + own)
 
+    @property
+    def means(self) -> slice:
+        """The places of all the running means."""
+        signals = self.first(self.states.center[None]).memory.shape[2]
+        return slice(len(self.is_flag), len(self.is_flag) + MEANS * signals)
+
     def covers(self, other: "Encoder") -> bool:
         """Whether it remembers all that another does, of the same steps."""
         is_as_long = self.lags >= other.lags and len(self.step_flags) >= len(other.step_flags)

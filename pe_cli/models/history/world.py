@@ -12,6 +12,7 @@ from pe_cli.data.policy import Actor, started
 from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.history.bases import Bases
 from pe_cli.models.history.batches import Batch, batches
+from pe_cli.models.history.confinement import Confined, Edges
 from pe_cli.models.history.findings import Findings
 from pe_cli.models.history.levels import Levels
 from pe_cli.models.history.misses import Forecasts, Misses
@@ -84,6 +85,19 @@ class World:
         else:
             world.misses = self.misses
         return world
+
+    def confined(self, visits: list[Visit]) -> Self | None:
+        """The same, with no trend beyond the logged running means. None if the visits keep within
+        those anyway."""
+        if not (self.encoder.lags and self.edges.are_passed(visits)):
+            return None
+        world = copy(self)
+        world.members = [Confined(each, self.edges) for each in self.members]
+        return world
+
+    @cached_property
+    def edges(self) -> Edges:
+        return Edges.of(self.encoder, self.logged)
 
     def _homes(self, sample: Sample) -> np.ndarray:
         """For each row, the member that did not learn from it."""
