@@ -68,8 +68,6 @@ SLIGHT_BIAS = 0.2
 
 # A table borrows from neighbouring states where a policy has this chance of leaving its cells.
 THIN_TABLE = 0.02
-# In rows. From 300 to 3000 the yardstick's errors hardly change.
-REPRESENTER_RIDGE = 1000.0
 
 
 class Trust(NamedTuple):
@@ -77,14 +75,16 @@ class Trust(NamedTuple):
     # The allowance for a bias that the correction cannot see, as a share of the gain.
     extrapolation: float
     is_jackknife: bool
+    ridge: float  # of the correction's weights, in rows
     least_score: float = 0.0  # a correction of fewer standard errors is dropped
 
 
 # Without the first, the yardstick's coverage is 90%. Without the second, 10 of 15 intervals hold on
-# the rebates of `benchmarks targets`.
-CHAINS = Trust(0.4, 0.05, False)
+# the rebates of `benchmarks targets`. The ridge hardly changes the errors. At 1000, intervals are
+# a tenth narrower, but only 33 of 36 hold on strain, against all.
+CHAINS = Trust(0.4, 0.05, False, 300.0)
 # Nearly exact steps leave little noise to cover a bias, so the folds count as in a full jackknife.
-KERNELS = Trust(0.75**0.5, 0.08, True)
+KERNELS = Trust(0.75**0.5, 0.08, True, 1000.0)
 # Where steps are predicted exactly, the residuals are a few endings at the edge of the logs. They
 # say nothing of a policy that stays away from there, so only a sure correction counts.
 EXACT_KERNELS = KERNELS._replace(least_score=3.0)
@@ -93,5 +93,6 @@ EXACT_KERNELS = KERNELS._replace(least_score=3.0)
 USUAL_ROWS = 30_000
 BIAS_RATE = 0.4
 MOST_EXTRAPOLATION = 0.1
-# A slow effect may be this much steeper or flatter beyond the logs. On the yardstick's strain, X
+# A slow effect may be this much steeper or flatter beyond the logs. A convention: without it,
+# misses fell on just those policies that it widens.
 TREND = 0.5

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from hidden_worlds import Habit, Shop, always
-from pe_cli.estimators.calibration import REPRESENTER_RIDGE
+from pe_cli.estimators.calibration import CHAINS
 from pe_cli.estimators.methods import history, history_tails
 from pe_cli.estimators.methods.returns import OpenTail
 from pe_cli.models import layers
 from pe_cli.models.crossfit import deal_folds
 from pe_cli.models.history import batches, memory, row_weights
 from pe_cli.models.history.coding import Coding
-from pe_cli.models.history.conditionals import Category, Quantity, fit_column
+from pe_cli.models.history.conditionals import Category, Quantity, column_families
+from pe_cli.models.history.contests import Contest, winners
 from pe_cli.models.history.embedding import with_embedding
 from pe_cli.models.history.heads import COMPONENTS, Logistics, Mean, Softmax
 from pe_cli.models.history.levels import Levels
@@ -100,13 +101,15 @@ def test_a_stock_is_conserved_and_ids_are_told_from_counts():
     folds, luck = deal_folds(np.arange(2000), 0)[:1], rng.random((2000, 2))
     ids = rng.permutation(40)[rng.choice(10, 2000, p=[0.3, 0.3] + 8 * [0.05])]
 
-    (stock,) = fit_column(inputs, 1.0 * inputs[:, 0] - inputs[:, 1], folds)
-    (label,) = fit_column(inputs / 12, 1.0 * ids, folds)
+    columns = 1.0 * inputs[:, 0] - inputs[:, 1], 1.0 * ids
+    contests = [Contest(column_families(each), 2, each, folds) for each in columns]
+
+    (stock,), (label,) = winners(contests, inputs)
 
     assert isinstance(stock, Quantity)
     assert (stock.draw(inputs, luck) == inputs[:, 0] - inputs[:, 1]).all()
     assert isinstance(label, Category)
-    assert set(label.draw(inputs / 12, luck)) == set(ids)
+    assert set(label.draw(inputs, luck)) == set(ids)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -252,7 +255,7 @@ def test_the_corrected_simulation(habit, monkeypatch):
         mean_features,
         Occupancy.of(world, pilot).residuals(surprises, batch.sample.ages),
         batch.labels,
-        REPRESENTER_RIDGE,
+        CHAINS.ridge,
     )
     error = np.linalg.norm(found.influence.effects)
     assert (found.value, error) == pytest.approx(expected, rel=1e-3)
@@ -289,6 +292,24 @@ def test_the_correction_undoes_a_bias_that_all_simulators_share(monkeypatch):
 
     # Uncorrected, it would be 4 too high. The ridge leaves about a tenth of that.
     assert found.value == pytest.approx(Habit(steps=4).value(always), abs=0.6)
+
+
+def test_a_confined_simulator_sees_no_running_mean_beyond_the_logs():
+    target = target_of(Habit(steps=12).logs(100), always, horizon=12)
+    world, seen = target.models.histories.world(), []
+    world.members = [
+        replace(each, reward=lambda inputs: seen.append(inputs) or inputs[:, 0])
+        for each in world.members
+    ]
+    pilot, places = history._pilot(world, target.policy), world.encoder.means
+    usual, logged = np.vstack(seen)[:, places], world.encoder(world.logged)[:, places]
+    seen.clear()
+
+    history._pilot(world.confined(pilot), target.policy)
+
+    assert (usual > logged.max(axis=0)).any()
+    assert (np.vstack(seen)[:, places] <= logged.max(axis=0)).all()
+    assert world.confined(pilot[:2]) is None
 
 
 def test_the_tails_by_histories(monkeypatch):

@@ -214,7 +214,7 @@ def test_the_simulator_on_a_process_that_it_can_learn_exactly():
     assert (found.value, found.variance**0.5) == pytest.approx(expected, rel=0.01)
 
 
-def test_the_simulators_jackknife(monkeypatch):
+def test_the_simulators_jackknife():
     """Each simulator overpays by its own sum, and a huge ridge leaves that uncorrected."""
     target = target_of(Regulator(noise=0).logs(40, 10), lambda states: -0.5 * states, 1)
     world, extras = target.models.simulators.world, np.array([0, 0.1, 0.2, 0.5])
@@ -222,8 +222,7 @@ def test_the_simulators_jackknife(monkeypatch):
         replace(each, rewards=(extra, extra))
         for each, extra in zip(world.members, extras, strict=True)
     ]
-    monkeypatch.setattr(calibration, "REPRESENTER_RIDGE", 1e12)
 
-    found = corrected(world, target.actor, trust=calibration.KERNELS)
+    found = corrected(world, target.actor, trust=calibration.KERNELS._replace(ridge=1e12))
 
     assert found.jackknife @ found.jackknife == pytest.approx(3 * extras.var(), rel=0.05)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from pe_cli.models.crossfit import deal_folds
-from pe_cli.models.history.conditionals import fit_best
+from pe_cli.models.history.contests import Contest, winners
 from pe_cli.models.history.heads import Mean, Softmax
 from pe_cli.models.history.label_codes import LabelCodes
 from pe_cli.models.history.sparse_start import likeliest_weights
@@ -68,8 +68,9 @@ class Family:
 def test_families_that_tie_share_the_folds_and_a_worse_one_gets_none():
     noise = np.tile([1.0, -1.0], 200)
     worse, near, best = Family(noise + 0.2), Family(noise + 0.05), Family(0 * noise)
+    contest = Contest([worse, near, best], 1, noise, deal_folds(np.arange(400), 0))
 
-    fits = fit_best([worse, near, best], noise, noise, deal_folds(np.arange(400), 0))
+    (fits,) = winners([contest], noise[:, None])
 
     assert list(map(id, fits)) == list(map(id, [best, near, best, near]))
 

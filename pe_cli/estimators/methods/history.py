@@ -106,7 +106,7 @@ def corrected(
         pilot = _pilot(world, actor)
         estimate = corrected(world, actor, pilot, trust)
         return replace(estimate, unsupported=Leaving.of(world, pilot).share)
-    source, seed, ridge = world.sample.source, world.sample.seed, calibration.REPRESENTER_RIDGE
+    source, seed, ridge = world.sample.source, world.sample.seed, trust.ridge
     occupancy = Occupancy.of(world, pilot)
     is_dose = world.steps.terminals.all() and not world.steps.is_discrete
     weights_of = LocalWeights(occupancy, ridge, actor) if is_dose else RowWeights(occupancy, ridge)

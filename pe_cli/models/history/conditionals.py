@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from pe_cli.models.crossfit import Fold, Portable
+from pe_cli.models.history.contests import Family
 from pe_cli.models.history.heads import Head, Logistics, Mean, Softmax, softmax
 from pe_cli.models.history.network import HeadedNetwork
 from pe_cli.models.history.sparse_start import SparseStart, searched_rows
 from pe_cli.models.history.terms import Term, selected_terms, values_of
-from pe_cli.system.threads import thread_map
 
 # A column with up to FEW_LEVELS values is a category. One with up to MOST_LEVELS may be.
 FEW_LEVELS = 6
@@ -33,21 +32,14 @@ BEYOND = 1e4
 # In rows: the ridge of a linear fit that explains nothing, and of one that is exact.
 NOISY_RIDGE = 100.0
 LEAST_RIDGE = 1e-4
-# A family is worse than another if its held-out loss is higher by this many standard errors.
-WORSE_SCORE = 2.0
 
 Network = Callable[[np.ndarray], np.ndarray]
 
 
-class HasLosses(Protocol):
-    losses: np.ndarray  # on held-out rows, which are the same for every family
-
-
 Fit = TypeVar("Fit")
-Scored = TypeVar("Scored", bound=HasLosses)
 
 
-class Conditional(HasLosses, Protocol):
+class Conditional(Protocol):
     def draw(self, inputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """A value for each row, from its two random numbers."""
 
@@ -182,40 +174,18 @@ class Learning(Portable, Generic[Fit]):
         return self.family(self.inputs, self.values, fold)
 
 
-def fit_column(inputs: np.ndarray, values: np.ndarray, folds: Sequence[Fold]) -> list[Conditional]:
-    """One for each fold. Whole numbers may be ids or counts."""
-    levels = np.unique(values[folds[0].training | folds[0].held])
+def column_families(values: np.ndarray) -> list[Family]:
+    """Those that may suit a column with these values. Whole numbers may be ids or counts."""
+    levels = np.unique(values)
     families = with_and_without_terms(Category if len(levels) <= FEW_LEVELS else Quantity)
     if FEW_LEVELS < len(levels) <= MOST_LEVELS and not (levels % 1).any():
         families.append(Category)
-    return fit_best(families, inputs, values, folds)
+    return families
 
 
-def with_and_without_terms(family: Callable[..., Fit]) -> list[Callable[..., Any]]:
+def with_and_without_terms(family: Family) -> list[Family]:
     """A few products suit weak, noisy effects. A network alone suits sharp or tangled ones."""
     return [family, partial(family, has_terms=True)]
-
-
-def fit_best(
-    families: Sequence[Callable[[np.ndarray, np.ndarray, Fold], Scored]],
-    inputs: np.ndarray,
-    values: np.ndarray,
-    folds: Sequence[Fold],
-) -> list[Scored]:
-    """One fit for each fold. The first fold tries every family, and those that are not surely worse
-    than the best take the folds in turn. Fits that the logs cannot tell apart may still differ
-    where a policy goes, and then the folds' spread shows it."""
-    learners = [Learning(family, inputs, values) for family in families]
-    firsts = list(thread_map(lambda learner: learner.fit(folds[0]), learners))
-    order = np.argsort([fit.losses.mean() for fit in firsts], kind="stable").tolist()
-    best = firsts[order[0]]
-    tied = [learners[each] for each in order if not _is_worse(firsts[each].losses - best.losses)]
-    turns = list(zip(cycle(tied), folds))[1:]
-    return [best, *thread_map(lambda turn: turn[0].fit(turn[1]), turns)]
-
-
-def _is_worse(excess: np.ndarray) -> bool:
-    return bool(excess.sum() > WORSE_SCORE * np.linalg.norm(excess - excess.mean()))
 
 
 def trained(

@@ -11,14 +11,13 @@ from pe_cli.models.history.conditionals import (
     Category,
     Conditional,
     Expectation,
-    fit_best,
-    fit_column,
+    column_families,
     with_and_without_terms,
 )
+from pe_cli.models.history.contests import Contest, winners
 from pe_cli.models.history.rollouts import Member, Outcome
 from pe_cli.models.history.steps import Encoder, Situation, Steps
 from pe_cli.models.history.successors import Successors
-from pe_cli.system.progress import report
 
 
 @dataclass(frozen=True)
@@ -54,24 +53,26 @@ class Chain:
 def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain]:
     inputs = np.hstack([encoder(encoder.logged(steps)), encoder.actions(steps.actions)])
     ended, may_go_on = steps.terminals, ~encoder.is_last(steps.ages)
-    endings: list = [bool(ended[may_go_on].all())] * len(folds)
-    if ended[may_go_on].any() and not endings[0]:
-        own = [fold.within(may_go_on) for fold in folds]
-        endings = fit_best(with_and_without_terms(Category), inputs, ended, own)
-    going_on, columns = [fold.within(~ended) for fold in folds], dict[int, list[Conditional]]()
-    for column in encoder.changing.tolist():
-        report(f"learning a simulator's column {len(columns) + 1} of {len(encoder.changing)}")
+    is_chancy = ended[may_go_on].any() and not ended[may_go_on].all()
+    going_on, width = [fold.within(~ended) for fold in folds], inputs.shape[1]
+    own = [fold.within(may_go_on) for fold in folds]
+    contests = [Contest(with_and_without_terms(Category), width, ended, own)] if is_chancy else []
+    parts, changing = [inputs], encoder.changing.tolist()
+    for column in changing:
         values = steps.there[:, column]
+        families = column_families(values[~ended])
         if encoder.states.embedding.size:
-            action = inputs.shape[1] - len(encoder.actions.sources) if steps.is_discrete else None
+            action = width - len(encoder.actions.sources) if steps.is_discrete else None
             families = with_and_without_terms(partial(Successors, encoder.states, action))
-            columns[column] = fit_best(families, inputs, values, going_on)
-        else:
-            columns[column] = fit_column(inputs, values, going_on)
-        inputs = _chained(inputs, encoder.states.of_column(column, values), ended)
+        contests.append(Contest(families, width, values, going_on))
+        parts.append(encoder.states.of_column(column, values) * ~ended[:, None])
+        width += parts[-1].shape[1]
+    inputs = np.column_stack([*parts, ended])
+    *columns, rewards = winners([*contests, _for_rewards(inputs, steps, folds)], inputs)
+    endings = columns.pop(0) if is_chancy else [bool(ended[may_go_on].all())] * len(folds)
     return [
-        Chain(encoder, endings[k], {column: fits[k] for column, fits in columns.items()}, reward)
-        for k, reward in enumerate(_fit_rewards(inputs, steps, folds))
+        Chain(encoder, ending, dict(zip(changing, fits, strict=True)), reward)
+        for ending, reward, *fits in zip(endings, rewards, *columns, strict=True)
     ]
 
 
@@ -104,14 +105,14 @@ def with_own_rewards(
 ) -> list[Rewarded]:
     inputs = np.hstack([encoder(encoder.logged(steps)), encoder.actions(steps.actions)])
     inputs = _chained(inputs, encoder.states(steps.there), steps.terminals)
-    fits = _fit_rewards(inputs, steps, folds)
+    inputs = np.column_stack([inputs, steps.terminals])
+    (fits,) = winners([_for_rewards(inputs, steps, folds)], inputs)
     return [Rewarded(member, encoder, fit) for member, fit in zip(members, fits, strict=True)]
 
 
-def _fit_rewards(inputs: np.ndarray, steps: Steps, folds: list[Fold]) -> list[Expectation]:
-    """`inputs` have the next observation too."""
-    inputs = np.column_stack([inputs, steps.terminals])
-    return fit_best(with_and_without_terms(Expectation), inputs, steps.rewards, folds)
+def _for_rewards(inputs: np.ndarray, steps: Steps, folds: list[Fold]) -> Contest:
+    """A reward reads all the inputs: the next observation and the ending too."""
+    return Contest(with_and_without_terms(Expectation), inputs.shape[1], steps.rewards, folds)
 
 
 def _chained(inputs: np.ndarray, codes: np.ndarray, ended: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from pe_cli.models.simulator.network import Network
 from pe_cli.models.simulator.regression import SmoothFit
 from pe_cli.models.simulator.steps import Steps
 from pe_cli.system.progress import report
-from pe_cli.system.threads import thread_map
+from pe_cli.system.spreading import spread
 
 UPDATES = 800
 # A network for more than FEW_COLUMNS targets needs this many updates.
@@ -86,7 +86,7 @@ def corrections(steps: Steps, kernel: Kernel, fits: list[SmoothFit]) -> list[lis
         return Correction(steps, kernel, *job)
 
     report("training a simulator's networks")
-    tried = thread_map(train, [(fits[0], own[:MOST_COLUMNS]) for own in groups if len(own)])
+    tried = spread(train, [(fits[0], own[:MOST_COLUMNS]) for own in groups if len(own)])
     firsts = [each for each in tried if each.helps]
-    others = thread_map(train, [(fit, each.columns) for fit in fits[1:] for each in firsts])
+    others = iter(spread(train, [(fit, each.columns) for fit in fits[1:] for each in firsts]))
     return [firsts, *([next(others) for _ in firsts] for _ in fits[1:])]
