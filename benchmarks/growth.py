@@ -37,17 +37,33 @@ def measure(bench: Bench) -> None:
     print(f"\nThe streamed weights differ from those of one chunk by {difference:.0e}, relatively.")
 
 
-def locomotion(bench: Bench) -> Path:
-    """A thousand episodes of a noisy linear system, stored as D4RL stores HalfCheetah."""
+def locomotion(bench: Bench, n: int = 10**6) -> Path:
+    """Episodes of 1000 steps of a noisy linear system, stored as D4RL stores HalfCheetah."""
     rng, states = np.random.default_rng(0), np.empty((1001, 1000, 17), np.float32)
-    rotation = 0.95 * np.linalg.qr(rng.normal(size=(17, 17)))[0]
+    rotation = _rotation(rng)
     states[0] = rng.normal(size=(1000, 17))
     for t in range(1000):
         states[t + 1] = states[t] @ rotation + rng.normal(0, 0.3, (1000, 17))
-    here, there = (part.transpose(1, 0, 2).reshape(-1, 17) for part in (states[:-1], states[1:]))
+    here, there = (
+        part.transpose(1, 0, 2).reshape(-1, 17)[:n] for part in (states[:-1], states[1:])
+    )
     with h5py.File(path := bench.scratch / "locomotion.hdf5", "w") as file:
         file.update(
             observations=here, next_observations=there, rewards=here[:, 8] - here[:, 0] ** 2
         )
-        file.update(terminals=np.zeros(10**6, bool), timeouts=np.arange(10**6) % 1000 == 999)
+        file.update(terminals=np.zeros(n, bool), timeouts=np.arange(n) % 1000 == 999)
     return path
+
+
+def locomotion_values(states: np.ndarray, gamma: float) -> np.ndarray:
+    """Exact, from the mean and the variance of each later state."""
+    rotation, means = _rotation(np.random.default_rng(0)), states.astype(float)
+    values, variance = np.zeros(len(states)), 0.0
+    for step in range(2000):
+        values += gamma**step * (means[:, 8] - means[:, 0] ** 2 - variance)
+        means, variance = means @ rotation, 0.95**2 * variance + 0.3**2
+    return values
+
+
+def _rotation(rng: np.random.Generator) -> np.ndarray:
+    return 0.95 * np.linalg.qr(rng.normal(size=(17, 17)))[0]

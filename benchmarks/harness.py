@@ -27,7 +27,7 @@ from pe_cli.store.trajectories import write_trajectories
 
 PE = str(Path(sys.executable).with_name("pe"))
 ROOT = Path(__file__).parent.parent
-FIRST_RELEASE = "08f1414"
+FIRST_RELEASE, LAST_RELEASE = "08f1414", "3ed96e9"
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,17 @@ class Bench:
             PE, "run", "--data", data, "--out", out, "--overwrite", "--json", *flags, env=env
         )
 
-    def released(self, data: object, *flags: object) -> Process:
-        """`command`, by the first release. It needs a clone with its history."""
+    def released(self, data: object, *flags: object, commit: str = FIRST_RELEASE) -> Process:
+        """`command`, by an earlier release. It needs a clone with its history."""
         out = self.scratch / "run"
         shutil.rmtree(out, ignore_errors=True)
         arguments = ("-m", "pe_cli", "run", "--data", data, "--out", out, "--json", *flags)
-        return self.released_python(*arguments)
+        return self.released_python(*arguments, commit=commit)
 
-    def released_python(self, *arguments: object) -> Process:
-        if not (source := self.data / "release").exists():
+    def released_python(self, *arguments: object, commit: str = FIRST_RELEASE) -> Process:
+        if not (source := self.data / "releases" / commit).exists():
             source.mkdir(parents=True)
-            archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE])
+            archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit])
             subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
         path = f"{source}{os.pathsep}{source / 'kernels'}"
         return process(sys.executable, "-P", *arguments, env={"PYTHONPATH": path})

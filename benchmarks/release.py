@@ -27,7 +27,7 @@ def measure(bench: Bench) -> None:
         "a pass of `ilstd`, the same": (7, car, "--algo", "ilstd", *one, 1),
     }
     bench.released(ROOT / "data" / "boyan.h5")
-    for source in (bench.data / "release", ROOT / "pe_cli", ROOT / "kernels"):
+    for source in (bench.data / "releases", ROOT / "pe_cli", ROOT / "kernels"):
         compileall.compile_dir(source, quiet=1)  # as installing does
     heading("run", "time", "peak memory", "release 0.1", "ratio")
     for name, (rounds, *arguments) in cases.items():

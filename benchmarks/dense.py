@@ -1,0 +1,52 @@
+"""Many dense rows: the preconditioned route's time, and its state values."""
+
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import pe_cli
+from benchmarks.growth import locomotion, locomotion_values
+from benchmarks.harness import LAST_RELEASE, Bench, interleaved, ratio_heading, seconds, within
+
+ROWS, BLOCK_ROWS = 400_000, 20_000
+
+
+def measure(bench: Bench) -> None:
+    ratio_heading()
+    path, flags = locomotion(bench, ROWS), ("--gamma", 0.99, "--features", "kernel:centers=2000")
+    width = bench.command(path, *flags).summary["d"]
+    phi = np.random.default_rng(0).random((BLOCK_ROWS, width))
+    ours, symmetric, general = interleaved(
+        lambda: bench.command(path, *flags).seconds,
+        partial(_product_seconds, phi, phi),
+        partial(_product_seconds, phi, phi.copy()),
+        rounds=3,
+    )
+    work = "`kernel:centers=2000`, n = 4e5"
+    within(work, ours, "ΦᵀΦ as a general product", general)
+    within(work, ours, "ΦᵀΦ by its symmetry", symmetric)
+
+    path, flags = locomotion(bench), ("--gamma", 0.99)
+    runs = {"pe": bench.command, "release": partial(bench.released, commit=LAST_RELEASE)}
+    times, errors = {}, {}
+    for name, run in runs.items():
+        times[name] = min(run(path, *flags).seconds for _ in range(3 if name == "pe" else 1))
+        errors[name] = _error_of_locomotion(bench, path)
+    within("default, n = 1e6, 17 dimensions", times["pe"], "release 0.2", times["release"])
+    print(f"\nIts state values' RMS error is {errors['pe']:.3g}, and was {errors['release']:.3g}.")
+
+
+def _product_seconds(left: np.ndarray, right: np.ndarray) -> float:
+    """On two threads. One block of the rows stands for all, since they would fill 7 GB."""
+    with threadpool_limits(2):
+        return seconds(lambda: left.T @ right) * ROWS / BLOCK_ROWS
+
+
+def _error_of_locomotion(bench: Bench, path: Path) -> float:
+    with h5py.File(path) as file:
+        states = file["observations"][::199]
+    errors = pe_cli.load(bench.scratch / "run").predict(states) - locomotion_values(states, 0.99)
+    return float(np.sqrt(np.mean(errors**2)))
