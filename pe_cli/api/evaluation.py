@@ -122,7 +122,8 @@ def _design(setup: Setup, settings: RunSettings, given_map: FeatureMap | None) -
     """Starting weights bring their own map, and a file's features are not chosen again."""
     space = setup.stored.header.observations
     fits = given_map and space and len(given_map.names) == len(space.names)
-    return setup.design(settings.is_direct, given_map if fits else None)
+    may_widen = preconditioning_for(settings) is not Preconditioning.NEVER
+    return setup.design(settings.is_direct, given_map if fits else None, may_widen)
 
 
 def _is_done(earlier: Earlier, goal: Goal, to: Destination) -> bool:

@@ -74,8 +74,11 @@ class Setup:
     def target(self) -> Target:
         return Target.of_logs(self.models, self.policy)
 
-    def design(self, is_direct: bool, given_map: FeatureMap | None = None) -> Design:
-        """Only the training episodes shape it. `given_map` stands where the settings name none."""
+    def design(
+        self, is_direct: bool, given_map: FeatureMap | None = None, may_widen: bool = False
+    ) -> Design:
+        """Only the training episodes shape it. `given_map` stands where the settings name none.
+        A chosen kernel `may_widen` if the solver's cost grows only in proportion."""
         settings = self.settings
         if not self.stored.header.observations:
             return self.fixed(None)
@@ -85,7 +88,7 @@ class Setup:
             )
         if given_map and not settings.needs_observations:
             return self.fixed(given_map)
-        return choose(
+        design = choose(
             self.target,
             settings.lam,
             settings.reg or 0.0,
@@ -93,6 +96,14 @@ class Setup:
             settings.low,
             settings.high,
         )
+        is_sampled = (
+            isinstance(design.feature_map, Kernel) and self.models.sample.n < self.training.n
+        )
+        if not is_sampled or self.question.horizon:
+            return design
+        from pe_cli.estimators.growth import grown
+
+        return grown(design, self.target, may_widen and not self.training.must_stream)
 
     def fixed(self, feature_map: FeatureMap | None) -> Design:
         coding, width = None, feature_map.width if feature_map else self.stored.header.width

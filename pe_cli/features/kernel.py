@@ -1,7 +1,7 @@
 """Kernel features, with centres taken from the data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -67,7 +67,6 @@ class Kernel(FeatureMap):
         scaled = inputs(sample)
         metric = _metric(scaled, relevance)
         centers = spread_out(scaled @ metric, count)
-        lower = np.linalg.cholesky(matern(centers, centers, length) + JITTER * np.eye(len(centers)))
         spec, names, low, high = frame.head(cls.kind, {"centers": len(centers), "length": length})
         return cls(
             spec + " on learned inputs" * (relevance is not None),
@@ -80,9 +79,18 @@ class Kernel(FeatureMap):
             metric,
             centers,
             length,
-            np.ascontiguousarray(lapack.dtrtri(lower.T)[0]),
+            _whitening(centers, length),
             has_trend,
         )
+
+    def recentred(self, points: np.ndarray, count: int) -> Self:
+        """The same kernel on the same inputs, with new centres from among these points."""
+        centers = spread_out(points, count)
+        spec = self.spec.replace(f"centers={len(self.centers)}", f"centers={len(centers)}")
+        return replace(self, spec=spec, centers=centers, whitening=_whitening(centers, self.length))
+
+    def first(self, count: int) -> Self:
+        return replace(self, centers=self.centers[:count], whitening=self.whitening[:count, :count])
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -206,6 +214,11 @@ def spread_out(points: np.ndarray, count: int) -> np.ndarray:
         totals = nearest.cumsum()
         chosen.append(int(np.searchsorted(totals, draw * totals[-1], "right")))
     return pool[chosen]
+
+
+def _whitening(centers: np.ndarray, length: float) -> np.ndarray:
+    lower = np.linalg.cholesky(matern(centers, centers, length) + JITTER * np.eye(len(centers)))
+    return np.ascontiguousarray(lapack.dtrtri(lower.T)[0])
 
 
 def _metric(scaled: np.ndarray, relevance: np.ndarray | None) -> np.ndarray:
