@@ -9,7 +9,18 @@ import click
 from pe_cli.main import BLAS_THREAD_VARIABLES
 from pe_cli.system.startup import collect_garbage_seldom
 
-SPEED = ("steps", "ilstd", "assembly", "commands", "large", "dense", "reading", "growth", "release")
+SPEED = (
+    "steps",
+    "ilstd",
+    "assembly",
+    "commands",
+    "large",
+    "dense",
+    "reading",
+    "tables",
+    "growth",
+    "release",
+)
 SOLVERS = ("tuning", "one_pass")
 ACCURACY = ("values", "targets", "traps", "improve", "coverage", "decisions")
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
