@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,23 @@ from pe_cli.system.errors import InputError, listed
 from pe_cli.system.files import atomic_path
 
 
-def states_to_value(model: Model, data: Any, options: ReadOptions) -> Dataset:
-    """Read as the training data was."""
+def states_to_value(
+    model: Model, data: Any, options: ReadOptions, sequences: bool = False
+) -> Dataset:
+    """Read as the training data was. `sequences` asks for the order of their episodes too."""
     space = model.schema.observations
     needs = Needs(
         states_only=True,
         actions=bool(model.acting and not model.acting.actions.count),
         parts=tuple(space.parts) if space and model.reads_observations else None,
         paths=model.keys,
+        sequences=sequences,
     )
     dataset = Dataset.of(_named(model, data), options, needs)
     for source in dataset.sources:
         source.vocabulary, source.gaps = (space.vocabulary, space.gaps) if space else ({}, Gaps())
+    if sequences:
+        dataset.join_shared_episodes(map)
     return dataset
 
 
@@ -49,19 +55,43 @@ def _identified(
 ) -> Iterator[tuple[Predictions, dict[str, np.ndarray]]]:
     entries = model.feature_map.row_entries if model.feature_map else 0
     for source in dataset.sources:
-        for number, (log, states, taken, is_blank, names) in enumerate(source.states(entries)):
+        for number, (log, rows, states, taken, is_blank, names) in enumerate(
+            source.states(entries)
+        ):
             if not number:
                 _require_fit(model, source, log)
-            yield model.predict(states, log.layout.role == "observations", taken, is_blank), names
+                outputs = (
+                    _along_episodes(model, source, log.rows) if source.needs.sequences else None
+                )
+            batch = model.predict(states, log.layout.role == "observations", taken, is_blank)
+            if outputs is not None:
+                unseen = batch.unseen | np.isnan(outputs[rows, 0])
+                batch = replace(batch, outputs=outputs[rows], unseen=unseen)
+            yield batch, names
+
+
+def _along_episodes(model: Model, source: Source, count: int) -> np.ndarray:
+    """What a policy with a memory gives at each stored row, having seen its episode's earlier ones.
+    It is NaN in padding, and from a state that it cannot read to that episode's end."""
+    policy = model.policy
+    assert policy
+    outputs = np.full((count, len(policy.names)), np.nan)
+    for batch, lengths in source.sequences(
+        model.feature_map.row_entries if model.feature_map else 0
+    ):
+        is_unknown = np.isnan(model.predict(batch.states, True, None, batch.is_blank).values)
+        states, memory = batch.states.algebra(), None
+        places, stops = np.cumsum(lengths) - lengths, np.cumsum(lengths)
+        while (goes_on := (places < stops) & ~is_unknown.take(places, mode="clip")).any():
+            places, stops = places[goes_on], stops[goes_on]
+            memory = None if memory is None else memory[goes_on]
+            outputs[batch.rows[places]], memory = policy.step(states[places], memory)
+            places = places + 1
+    return outputs
 
 
 def write_predictions(model: Model, dataset: Dataset, out: Path) -> tuple[int, int]:
     """Write a row for each input row. Returns the counts of rows and of unseen rows."""
-    if model.policy and model.policy.has_memory:
-        raise InputError(
-            "This policy has a memory, so it cannot act on each row alone. Call it step by step in "
-            "Python, or write it as a graph with pe export."
-        )
     rows = marked = 0
     with atomic_path(out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")

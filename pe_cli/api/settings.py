@@ -9,7 +9,7 @@ from typing import Any
 from pe_cli.api.keywords import Keywords, RankKeywords
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.policies.settings import PolicySettings
-from pe_cli.readers.options import STATE_ROLES, ReadOptions
+from pe_cli.readers.options import SIGN_ROLES, STATE_ROLES, ReadOptions
 from pe_cli.solvers.settings import TOLERANCE_SETTINGS, SolverSettings
 from pe_cli.system.errors import InputError
 from pe_cli.system.rules import Number, Whole, path, setting, text
@@ -66,7 +66,7 @@ class RunSettings(SolverSettings, ModelSettings, PolicySettings, ReadOptions):
         """The paths that new states are looked for at, by role."""
         keys, roles = (
             self.named_keys().items(),
-            (*STATE_ROLES, "rewards", "episode", "step", "available"),
+            (*STATE_ROLES, "rewards", "available", *SIGN_ROLES),
         )
         return {role: key.path for role, key in keys if role in roles and not key.file}
 

@@ -99,44 +99,48 @@ layout_options = options(
     setting_option("decimal", "The decimal mark of numbers in text.  [default: by the cells]"),
 )
 
-episode_options = options(
+sequence_options = options(
     setting_option(
         "time_limit",
         "An episode of this many steps was cut off, and an unflagged shorter one terminated.",
     ),
-    setting_option("ends", "How the episodes ended, where the log does not say."),
     setting_option("envs", "The number of environments whose rows are interleaved."),
     setting_option(
         "autoreset", "How a vector environment logged its resets.  [default: by the rows]"
-    ),
-    setting_option(
-        "reward_timing",
-        "Whether a row's reward is for leaving its state or arriving there.  [default: by the "
-        "rows]",
     ),
     setting_option(
         "time_format",
         "How times are written, such as %d/%m/%Y.  [default: by the cells]",
         metavar="FORMAT",
     ),
-    setting_option("action_timing", "The same for a row's action."),
     setting_option(
         "episode_ids",
         "Whether an id that comes back, as in another file, names the same episode.  [default: by "
         "the steps and flags]",
     ),
-    setting_option(
-        "late_starts", "Whether an episode that is first logged at a later step began there."
-    ),
     setting_option("padding", "Whether rows of zeros after the episodes' ends are padding."),
-    click.option("--one-step", is_flag=True, help="Each row is a whole episode."),
-    click.option(
-        "--shuffled", is_flag=True, help="Take each row on its own, and value all logged states."
-    ),
     click.option(
         "--drop-after-terminal/--no-drop-after-terminal",
         default=None,
         help="Whether the rows from a terminal to the next reset are run-on, as in Antmaze.",
+    ),
+)
+
+episode_options = options(
+    sequence_options,
+    setting_option("ends", "How the episodes ended, where the log does not say."),
+    setting_option(
+        "reward_timing",
+        "Whether a row's reward is for leaving its state or arriving there.  [default: by the "
+        "rows]",
+    ),
+    setting_option("action_timing", "The same for a row's action."),
+    setting_option(
+        "late_starts", "Whether an episode that is first logged at a later step began there."
+    ),
+    click.option("--one-step", is_flag=True, help="Each row is a whole episode."),
+    click.option(
+        "--shuffled", is_flag=True, help="Take each row on its own, and value all logged states."
     ),
 )
 

@@ -10,6 +10,7 @@ from pe_cli.commands.common import (
     layout_options,
     overwrite_option,
     prepare_output,
+    sequence_options,
 )
 from pe_cli.readers.options import ReadOptions
 from pe_cli.store.folder import FILES
@@ -27,12 +28,14 @@ from pe_cli.system.files import require_writable
 )
 @click.option("--out", type=PATH, required=True, metavar="FILE.csv", help="The table to write.")
 @layout_options
+@sequence_options
 @overwrite_option
 def predict(folder: Path, data: tuple[str, ...], out: Path, overwrite: bool, **flags: Any) -> None:
     """Value new states with a run's weights.
 
     The table has a row for each input row: its `value`, and `unseen`, which is 1 where the value
     rests on features or ranges that training never saw. A table's episode and step are kept.
+    A policy with a memory is run along each episode. Only then are the flags for episodes read.
 
     \b
     Example:
@@ -44,7 +47,8 @@ def predict(folder: Path, data: tuple[str, ...], out: Path, overwrite: bool, **f
 
     require_writable(out, out.parent)
     model = read_model(folder)
-    dataset = states_to_value(model, data, ReadOptions.among(flags))
+    has_memory = bool(model.policy and model.policy.has_memory)
+    dataset = states_to_value(model, data, ReadOptions.among(flags), sequences=has_memory)
     prepare_output(out, overwrite, [*dataset.files, folder, *(folder / name for name in FILES)])
     with resources():
         rows, unseen = write_predictions(model, dataset, out)

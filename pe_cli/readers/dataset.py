@@ -78,6 +78,8 @@ class Dataset:
                 "A `key` of the form ROLE=FILE:PATH fits one data file. Store the dataset in "
                 "each file."
             )
+        for source in sources:
+            source.is_alone = len(sources) == 1
         return cls(paths, sources)
 
     @property
@@ -95,7 +97,7 @@ class Dataset:
     def header(self, mapper: PartMapper | None = None) -> tuple[Header, FeatureMap | None]:
         """What the sources have in common, and the map that made the first one's features."""
         mapper = mapper or map
-        notes = self._join_shared_episodes(mapper)
+        notes = self.join_shared_episodes(mapper)
         described = list(mapper(methodcaller("describe"), self.sources))
         found, horizon = list(filter(None, described)), self.sources[0].needs.horizon
         if any(each.header.at_horizon for each in found) and any(
@@ -116,7 +118,8 @@ class Dataset:
             source for source, each in zip(self.sources, described, strict=True) if each
         ]
         if tallies := [each.propensities for each in found if each.propensities]:
-            Resolution(Convention()).resolved(propensities.mismatch(tallies), self.name, False)
+            finding = propensities.mismatch(tallies, self.sources[0].options.named_keys())
+            Resolution(Convention()).resolved(finding, self.name, False)
         headers = [each.header for each in found]
         first, dropped = headers[0], Counter[str]()
         for source, header in zip(self.sources, headers, strict=True):
@@ -205,7 +208,7 @@ class Dataset:
             missing={space.names[column]: count for column, count in sorted(missing.items())},
         )
 
-    def _join_shared_episodes(self, mapper: PartMapper) -> tuple[str, ...]:
+    def join_shared_episodes(self, mapper: PartMapper) -> tuple[str, ...]:
         """Files whose episodes run on between them become one source. Returns notes on that."""
         first, *others = self.sources
         resolution = Resolution(Convention(episode_ids=first.options.episode_ids))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,12 +25,12 @@ from pe_cli.readers.columns.states import StateReader
 from pe_cli.readers.containers.arrays import group_of
 from pe_cli.readers.containers.cells import as_written
 from pe_cli.readers.containers.files import is_table, open_container
-from pe_cli.readers.containers.nodes import Group
+from pe_cli.readers.containers.nodes import Group, InMemory
 from pe_cli.readers.containers.spool import Parsing, Spool
 from pe_cli.readers.episodes import missing, outcomes
 from pe_cli.readers.episodes.census import Census, census
 from pe_cli.readers.episodes.checks import files, propensities
-from pe_cli.readers.episodes.interpretation import Interpretation, interpret
+from pe_cli.readers.episodes.interpretation import Interpretation, Interpreter
 from pe_cli.readers.episodes.link import linked_chunks
 from pe_cli.readers.formats import facts
 from pe_cli.readers.formats.concatenation import concatenated
@@ -59,6 +60,7 @@ class States(NamedTuple):
     """Some rows that are to be valued."""
 
     log: Log
+    rows: np.ndarray  # their numbers, as stored
     states: FeatureMatrix
     actions: np.ndarray | None
     is_blank: np.ndarray  # the row lacks what the model has never done without
@@ -94,6 +96,7 @@ class Source:
         self.counted_once: tuple[str, ...] = ()  # the metrics that all sources give once an episode
         self.joint: Space | None = None  # the one action that its columns of actions make
         self.later: list[Source] = []  # those into which its episodes run on
+        self.is_alone = False  # in its data set
         self._kept = Kept()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -219,9 +222,7 @@ class Source:
             for start in range(0, log.rows, size):
                 stop = min(start + size, log.rows)
                 is_step = ~among(np.arange(start, stop), finals)
-                is_blank = np.zeros(stop - start, bool)
-                if isinstance(log.states, SideBySide):
-                    is_blank = log.states.unknown_rows(start, stop)
+                is_blank = _blank_rows(log, start, stop)
                 own = start, stop, is_step & ~is_blank
                 states = log.states.states(*own)[np.flatnonzero(is_step)]
                 actions = log.actions.read(*own)[is_step] if log.actions else None
@@ -230,7 +231,26 @@ class Source:
                     for array in layout.arrays("identifiers")
                     if array.shape == (log.rows,)
                 }
-                yield States(log, states, actions, is_blank[is_step], identifiers)
+                rows = start + np.flatnonzero(is_step)
+                yield States(log, rows, states, actions, is_blank[is_step], identifiers)
+
+    def sequences(self, row_entries: float) -> Iterator[tuple[States, np.ndarray]]:
+        """The states of some whole episodes, each in order, with the episodes' lengths."""
+        with self._layout() as stored:
+            numbers = InMemory(stored.leader.file, "", np.arange(self._log(stored).rows))
+            numbered = replace(stored, found=stored.found | {("stored_rows", ""): numbers})
+            understood = self._interpreter.sequences(numbered)
+            log, timeline = self._log(understood.layout), understood.timeline
+            self._allow_gaps(log)
+            size = rows_per_chunk(max(log.states.row_entries, row_entries), self.options.chunk_rows)
+            edges = np.unique(timeline.starts // size, return_index=True)[1]
+            for first, last in pairwise([*edges, len(timeline.starts)]):
+                start, stop = int(timeline.starts[first]), int(timeline.stops[last - 1])
+                is_blank, kept = _blank_rows(log, start, stop), timeline.kept(start, stop)
+                states = log.states.states(start, stop, kept & ~is_blank)[np.flatnonzero(kept)]
+                rows = log.layout.arrays("stored_rows")[0].read(np.s_[start:stop])[kept]
+                found = States(log, rows, states, None, is_blank[kept], {})
+                yield found, timeline.lengths[first:last]
 
     def _with_joint_actions(self, chunk: Transitions) -> Transitions:
         assert self.joint
@@ -309,12 +329,14 @@ class Source:
         with self._request() as request:
             return facts.stored_number(request, "gamma")
 
+    @property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self.options, self.spool, self._log, self.is_alone)
+
     def _understood(self, stored: Layout) -> tuple[Log, Interpretation]:
         kept = self._kept
         if not kept.interpretation:
-            kept.interpretation = interpret(
-                stored, self.options, self.needs.horizon, self.spool, self._log
-            )
+            kept.interpretation = self._interpreter.interpret(stored, self.needs.horizon)
             if not kept.interpretation.layout.needs_open_file:  # as after moving its rows
                 kept.layout = kept.interpretation.layout
         layout = kept.layout or stored
@@ -330,6 +352,12 @@ class Source:
         if not log.rows:
             raise InputError(f"{log.file} has no rows. Store at least one transition.")
         return log
+
+
+def _blank_rows(log: Log, start: int, stop: int) -> np.ndarray:
+    if isinstance(log.states, SideBySide):
+        return log.states.unknown_rows(start, stop)
+    return np.zeros(stop - start, bool)
 
 
 def _feature_map(request: Request) -> FeatureMap | None:

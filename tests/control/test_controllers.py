@@ -91,7 +91,7 @@ def test_memory_cancels_the_load_and_the_search_resumes(monkeypatch):
     assert len(calls) == 3
     assert worth(pe_cli.load("a").policy) == worth(whole.policy)
     np.savez("levels.npz", observations=level[:3])
-    assert "has a memory" in refusal("predict", run="a", data="levels.npz", out="a.csv")
+    assert "3 rows" in pe("predict", run="a", data="levels.npz", key="episode=none", out="b").stdout
 
 
 def test_a_users_controller_is_tuned():

@@ -17,6 +17,7 @@ from pe_cli.readers.episodes.checks import (
     order,
     padding,
     resets,
+    reuse,
     rewards,
 )
 from pe_cli.readers.episodes.draft import Draft
@@ -42,14 +43,19 @@ FINDING_STEPS: tuple[Stage, ...] = (
     ((padding.blank_runs,), segmentation.drop_padding),
     ((disorder.scattered_rows, disorder.ring), segmentation.separate_shuffled_rows),
 )
-FINDING_EPISODES: tuple[Stage, ...] = (
-    ((endings.late_starts,), segmentation.mark_late_starts),
-    ((losses.rows_after,), segmentation.end_at_losses),
-    ((resets.repeated_terminals, resets.unmarked_time_limit), segmentation.end_at_flags),
-    ((rewards.final_rows, rewards.late_actions), segmentation.drop_final_rows),
+UNMARKED_ENDS = (resets.repeated_terminals, resets.unmarked_time_limit), segmentation.end_at_flags
+RESETS: tuple[Stage, ...] = (
     ((resets.run_on, resets.inside_episodes), segmentation.end_at_first_flags),
     ((resets.autoreset,), segmentation.drop_fake_steps),
     ((), segmentation.cut_at_time_limit),
+)
+FINDING_SEQUENCES: tuple[Stage, ...] = (UNMARKED_ENDS, *RESETS)
+FINDING_EPISODES: tuple[Stage, ...] = (
+    ((endings.late_starts,), segmentation.mark_late_starts),
+    ((losses.rows_after,), segmentation.end_at_losses),
+    UNMARKED_ENDS,
+    ((rewards.final_rows, rewards.late_actions), segmentation.drop_final_rows),
+    *RESETS,
     (
         (endings.cuts_at_horizon, endings.unknown_ends, endings.limits_as_terminals),
         segmentation.settle_ends,
@@ -62,7 +68,7 @@ ROW_BY_ROW: tuple[Stage, ...] = (
     ((flags.unnamed_flags, padding.invalid_rows, endings.repeated_ids), segmentation.apply_masks),
     ((), segmentation.drop_padding),
     ((), segmentation.end_at_every_row),
-    ((), segmentation.mark_losses),
+    ((rewards.observed_outcome,), segmentation.mark_losses),
 )
 HINTED_ENDS = ("maybe_terminals", "maybe_timeouts")
 # Where each row is an episode, nothing is read from these.
@@ -77,70 +83,102 @@ class Interpretation:
     timeline: Timeline
 
 
-def interpret(
-    layout: Layout,
-    options: ReadOptions,
-    horizon: int | None,
-    spool: Spool,
-    log_of: Callable[[Layout], Log],
-) -> Interpretation:
-    """The log's episodes, or else an error that names what is unclear and what settles it."""
-    keyed = frozenset(options.named_keys())
-    stated = Resolution(options.convention(layout.convention))
-    stores_episodes = layout.batch or layout.breaks is not None or layout.arrays(*LAST_ROW_ROLES)
-    if stated.convention.one_step and not stores_episodes:
-        return _row_by_row(layout, stated, keyed, log_of)
-    # The columns must agree in length before any is used to order the rest.
-    log = None if layout.batch else log_of(layout)
-    layout, keys, resolution = _arranged(layout, stated, keyed, spool)
-    log = log if log and log.layout is layout else log_of(layout)
-    draft, resolution = _run(FINDING_STEPS, _draft(log, keys, keyed, resolution), resolution)
-    if resolution.convention.oldest_row:
-        layout = arrangement.unwound(layout, resolution.convention, spool)
-        draft = _draft(log_of(layout), Keys(layout), keyed, resolution)
+@dataclass(frozen=True)
+class Interpreter:
+    options: ReadOptions
+    spool: Spool
+    log_of: Callable[[Layout], Log]
+    is_alone: bool  # there is no other file, so an id that is reused comes back inside this one
+
+    @property
+    def keyed(self) -> frozenset[str]:
+        return frozenset(self.options.named_keys())
+
+    def interpret(self, layout: Layout, horizon: int | None) -> Interpretation:
+        """The log's episodes, or else an error that names what is unclear and what settles it."""
+        stated = Resolution(self.options.convention(layout.convention))
+        is_grouped = layout.batch or layout.breaks is not None or layout.arrays(*LAST_ROW_ROLES)
+        if stated.convention.one_step and not is_grouped:
+            return self._row_by_row(layout, stated)
+        draft, resolution = self._steps(layout, stated)
+        draft, resolution = _run(FINDING_EPISODES, replace(draft, horizon=horizon), resolution)
+        _require_readable_flags(draft)
+        if self.options.one_step and (longest := draft.timeline.lengths.max(initial=0)) > 1:
+            raise InputError(
+                f"{draft.log.file} stores episodes of up to {longest} steps, which `one_step` "
+                "rules out. Drop it. For the first reward alone, pass `horizon=1`."
+            )
+        if draft.log.outcomes:
+            require_one_each(draft.log.outcomes, draft.timeline)
+        return Interpretation(draft.log.layout, resolution, draft.timeline)
+
+    def sequences(self, layout: Layout) -> Interpretation:
+        """Which states follow which. Rewards and the kinds of ends do not bear on that, and the
+        last row of an episode is kept."""
+        stated = Resolution(self.options.convention(layout.convention))
+        draft, resolution = _run(FINDING_SEQUENCES, *self._steps(layout, stated))
+        _require_readable_flags(draft)
+        is_told = "episode" in self.keyed or self.options.time_limit or draft.keys.counter
+        if not (is_told or draft.timeline.is_delimited or draft.marks.used):
+            raise InputError(
+                f"{draft.log.file}: nothing shows where its episodes begin, which a policy with a "
+                "memory must know. Name their column with `key='episode=COLUMN'`, or pass "
+                "`key='episode=none'` if each file is one episode, with its rows in order."
+            )
+        return Interpretation(draft.log.layout, resolution, draft.timeline)
+
+    def _row_by_row(self, layout: Layout, stated: Resolution) -> Interpretation:
+        found = {key: node for key, node in layout.found.items() if key[0] not in SEQUENCE_ROLES}
+        layout = replace(layout, found=found)
+        draft = _draft(self.log_of(layout), Keys(layout), self.keyed, stated)
+        draft, resolution = _run(ROW_BY_ROW, draft, stated)
+        _require_readable_flags(draft)
+        return Interpretation(layout, resolution, draft.timeline)
+
+    def _steps(self, layout: Layout, stated: Resolution) -> tuple[Draft, Resolution]:
+        # The columns must agree in length before any is used to order the rest.
+        log = None if layout.batch else self.log_of(layout)
+        layout, keys, resolution = self._arranged(layout, stated)
+        log = log if log and log.layout is layout else self.log_of(layout)
+        draft = _draft(log, keys, self.keyed, resolution)
         draft, resolution = _run(FINDING_STEPS, draft, resolution)
-    draft, resolution = _run(FINDING_EPISODES, replace(draft, horizon=horizon), resolution)
-    _require_readable_flags(draft)
-    if options.one_step and (longest := draft.timeline.lengths.max(initial=0)) > 1:
-        raise InputError(
-            f"{draft.log.file} stores episodes of up to {longest} steps, which `one_step` rules "
-            "out. Drop it. For the first reward alone, pass `horizon=1`."
-        )
-    if draft.log.outcomes:
-        require_one_each(draft.log.outcomes, draft.timeline)
-    return Interpretation(layout, resolution, draft.timeline)
+        if resolution.convention.oldest_row:
+            layout = arrangement.unwound(layout, resolution.convention, self.spool)
+            draft = _draft(self.log_of(layout), Keys(layout), self.keyed, resolution)
+            draft, resolution = _run(FINDING_STEPS, draft, resolution)
+        return draft, resolution
 
+    def _arranged(self, layout: Layout, resolution: Resolution) -> tuple[Layout, Keys, Resolution]:
+        file, convention, spool = layout.leader.file, resolution.convention, self.spool
+        keys = Keys(layout, convention.time_format) if not layout.batch else None
+        if layout.batch:
+            resolution = resolution.resolved(disorder.time_axis(layout, convention), file, False)
+            layout = flattened(layout, layout.batch, resolution.convention.time_axis or 0, spool)
+        elif not keys or layout.breaks is not None:
+            pass
+        elif convention.envs and not keys.envs:
+            if convention.envs > 1:
+                layout, keys = arrangement.deinterleaved(layout, convention.envs, spool), None
+        else:
+            in_order, resolution = self._sorted(layout, keys, resolution)
+            layout, keys = in_order, keys if in_order is layout else None
+        return layout, keys or Keys(layout), resolution
 
-def _row_by_row(
-    layout: Layout, stated: Resolution, keyed: frozenset[str], log_of: Callable[[Layout], Log]
-) -> Interpretation:
-    found = {key: node for key, node in layout.found.items() if key[0] not in SEQUENCE_ROLES}
-    layout = replace(layout, found=found)
-    draft = _draft(log_of(layout), Keys(layout), keyed, stated)
-    draft, resolution = _run(ROW_BY_ROW, draft, stated)
-    _require_readable_flags(draft)
-    return Interpretation(layout, resolution, draft.timeline)
-
-
-def _arranged(
-    layout: Layout, resolution: Resolution, keyed: frozenset[str], spool: Spool
-) -> tuple[Layout, Keys, Resolution]:
-    file, convention = layout.leader.file, resolution.convention
-    keys = Keys(layout, convention.time_format) if not layout.batch else None
-    if layout.batch:
-        resolution = resolution.resolved(disorder.time_axis(layout, convention), file, False)
-        layout = flattened(layout, layout.batch, resolution.convention.time_axis or 0, spool)
-    elif not keys or layout.breaks is not None:
-        pass
-    elif convention.envs and not keys.envs:
-        if convention.envs > 1:
-            layout, keys = arrangement.deinterleaved(layout, convention.envs, spool), None
-    else:
-        finding = order.sorting(layout, keys, convention, "step" in keyed)
-        resolution = resolution.resolved(finding, file, False)
-        if resolution.convention.sorted_by:
-            layout, keys = arrangement.sorted_by_keys(layout, keys, spool), None
-    return layout, keys or Keys(layout), resolution
+    def _sorted(self, layout: Layout, keys: Keys, stated: Resolution) -> tuple[Layout, Resolution]:
+        file, ids = layout.leader.file, stated.convention.episode_ids
+        if ids == "reused" and self.is_alone and reuse.come_back_in_runs(keys):
+            keys = keys.by_runs()
+        finding = order.sorting(layout, keys, stated.convention, "step" in self.keyed)
+        resolution = stated.resolved(finding, file, False)
+        if not resolution.convention.sorted_by:
+            return layout, resolution
+        in_order = arrangement.sorted_by_keys(layout, keys, self.spool)
+        if ids != "unique" and reuse.come_back_in_runs(keys):
+            finding = reuse.other_units(keys, Motion(self.log_of(in_order)))
+            if finding and ids == "reused":
+                return self._sorted(layout, keys.by_runs(), stated)
+            resolution = resolution.resolved(finding, file, False)
+        return in_order, resolution
 
 
 def _draft(log: Log, keys: Keys, keyed: frozenset[str], resolution: Resolution) -> Draft:

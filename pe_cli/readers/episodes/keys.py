@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -126,6 +127,13 @@ class Keys:
     @cached_property
     def order(self) -> np.ndarray:
         return self.order_by_reading(0)
+
+    def by_runs(self) -> "Keys":
+        """With each run of one id as an episode of its own."""
+        apart = copy(self)
+        vars(apart).pop("order", None)
+        apart.name_numbers = [np.searchsorted(self.runs, np.arange(self.steps[0].rows), "right")]
+        return apart
 
     def order_by_reading(self, reading: int) -> np.ndarray:
         """By environment, episode and step. Steps that are words keep the file's order."""

@@ -50,6 +50,13 @@ def unpacked(layout: Layout, request: Request) -> Layout:
     lengths, leader, states = _lengths(layout), layout.leader, layout.states
     if not isinstance(leader, Array) or not leader.shape:
         return layout
+    if request.needs.sequences:
+        is_batch = isinstance(states, Array) and leader is not states and _is_batch(leader, states)
+        if is_batch or lengths is not None or _rings(layout, request.root, leader.size):
+            raise InputError(
+                f"{leader.file} is a buffer or a batch of episodes, on which a policy with a "
+                "memory is not run. Save a row for each step, with a column for its episode."
+            )
     if isinstance(states, Array) and leader is not states:
         if _is_batch(leader, states) and request.needs.states_only:
             return _rows_as_stored(layout, request.spool)

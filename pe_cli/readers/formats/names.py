@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pe_cli.readers.containers.cells import Use
 from pe_cli.readers.containers.nodes import Group, plain
+from pe_cli.readers.options import SIGN_ROLES
 
 # Each is known in the singular and the plural, and in any letter case.
 NAMES = {
@@ -73,6 +74,7 @@ DISPLACED_BY = {
 }
 # A column that the user has made part of the observation plays none of these.
 NOT_OBSERVED_ROLES = ("not_dones", "masks", "resets", "valid", "lengths")
+ORDERING_ROLES = (*SIGN_ROLES, "masks", "resets", "date", "time")
 USES = dict.fromkeys(("episode", "env", "identifiers", "cluster"), Use.NAMES)
 USES |= {"actions": Use.CHOICES}
 USES |= dict.fromkeys(("observations", "next_observations", "segments"), Use.STATES)

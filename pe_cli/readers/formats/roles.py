@@ -17,6 +17,7 @@ from pe_cli.readers.formats.names import (
     INDEXED,
     NAMES,
     NOT_OBSERVED_ROLES,
+    ORDERING_ROLES,
     SPREAD_ROLES,
     USES,
     is_next,
@@ -45,6 +46,7 @@ class Needs:
     actions: bool = False  # with their behaviour probabilities, if the file has them
     has_policy: bool = False
     states_only: bool = False
+    sequences: bool = False  # with the states alone, still the order of their episodes
     horizon: int | None = None  # no reward counts after this many steps
     action_type: str | None = None  # "discrete" or "continuous", if the user says
     extras: dict[str, Key] = field(default_factory=dict)  # other columns to carry along, by name
@@ -88,6 +90,9 @@ class Roles:
         chosen = {role: states, "rewards": self._parts("rewards")}
         if self.needs.states_only:
             chosen["actions"] = self._parts("actions") if self.needs.actions else {}
+            if self.needs.sequences:
+                chosen |= {each: self._parts(each) for each in ORDERING_ROLES}
+                self._leave_out_words(chosen, _names(states))
             identifying = ("episode", "step", "date", "time") if self.group.in_table else ()
             nodes = (node for each in identifying for node in self._parts(each).values())
             chosen["identifiers"] = {node.name: node for node in nodes if isinstance(node, Array)}
@@ -341,11 +346,16 @@ class Roles:
                 f"one, as in `key='rewards={names[0]}'`. If they all count, store their sum."
             )
 
-    def _leave_out_unused(self, chosen: dict[str, Parts], observed: set[str]) -> None:
-        spoken_for = observed | self.unobserved | _names(chosen["segments"])
+    def _leave_out_words(self, chosen: dict[str, Parts], spoken_for: set[str]) -> None:
+        """Those that have their everyday meaning here."""
         for role in set(NOT_OBSERVED_ROLES) - self.keys.keys():
             parts = chosen[role].items()
             chosen[role] = {part: node for part, node in parts if node.name not in spoken_for}
+        if chosen["step"] or not (chosen["episode"] or self.group.in_table):
+            del chosen["date"], chosen["time"]
+
+    def _leave_out_unused(self, chosen: dict[str, Parts], observed: set[str]) -> None:
+        self._leave_out_words(chosen, observed | self.unobserved | _names(chosen["segments"]))
         for name in _names(chosen["weights"]) & observed if "weights" not in self.keys else ():
             raise InputError(
                 f"{self.group.file}: '{name}' is part of the observation, and is named like a "
@@ -363,8 +373,6 @@ class Roles:
         if not self.needs.actions and not has_target:
             for role in ("actions", *BEHAVIOR_ROLES):
                 del chosen[role]
-        if chosen["step"] or not (chosen["episode"] or self.group.in_table):
-            del chosen["date"], chosen["time"]
 
     def _suspects(self, chosen: dict[str, Parts]) -> dict[str, Parts]:
         used = self.taken | _names(*(parts for role, parts in chosen.items() if role != "segments"))

@@ -1,5 +1,6 @@
 """Whether logged probabilities agree with how often the logged actions were taken."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ LEAST_EXCESS = 0.2
 # Probabilities are grouped in tenths, outwards from a half. The edges avoid round numbers.
 GROUP_WIDTH, GROUP_EDGE = 0.1, 0.5377
 MOST_GROUP = 5
+# Few rows prove nothing, but may fit the chance of treatment so many times better.
+ODDS_TO_ASK, ODDS_AGAINST_A_KEY = 10, 1000
+LEAST_CHANCE = 1e-3
 
 
 class Tally(NamedTuple):
@@ -27,6 +31,7 @@ class Tally(NamedTuple):
     actions: np.ndarray  # as text
     groups: np.ndarray
     sums: np.ndarray  # of 1, 1 − p, (1 − p)², 1 / p and 1 / p²
+    may_be_of_one_action: bool  # it is one plain column, and the user has not said that it is
 
 
 def tally(log: Log, timeline: Timeline, convention: Convention) -> Tally | None:
@@ -50,7 +55,8 @@ def tally(log: Log, timeline: Timeline, convention: Convention) -> Tally | None:
     space = log.space("actions")
     labels = space.dimensions[0].labels if space else ()
     names = np.array(labels)[actions] if labels else actions.astype(str)
-    return Tally(log.behavior.first.array.name, names, groups, sums)
+    is_plain = len(log.layout.arrays("behavior_probs")) == log.behavior.column.width == 1
+    return Tally(log.behavior.first.array.name, names, groups, sums, is_plain)
 
 
 def _sums(taken: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,10 +71,11 @@ def _sums(taken: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return actions[used // width], used % width - MOST_GROUP, sums[used]
 
 
-def mismatch(tallies: list[Tally]) -> Finding | None:
+def mismatch(tallies: list[Tally], keyed: Container[str]) -> Finding | None:
+    """`keyed` has the roles that the user has named."""
     if not any(len(each.actions) for each in tallies):  # no step had a choice
         return None
-    columns, *parts = zip(*tallies, strict=True)
+    columns, *parts, _ = zip(*tallies, strict=True)
     name, (actions, groups, sums) = columns[0], map(np.concatenate, parts)
     names, numbers = np.unique(actions, return_inverse=True)
     counts, rests, rest_squares, weights, weight_squares = sums.T
@@ -85,7 +92,19 @@ def mismatch(tallies: list[Tally]) -> Finding | None:
         gaps, variances = np.bincount(places, signs * rests), np.bincount(places, rest_squares)
         variances = np.maximum(variances, np.bincount(places, rests - rest_squares))
         is_sure = (gaps**2 / np.maximum(variances, 1)).sum() > BEYOND_CHANCE**2 + 2 * len(gaps)
-        is_wrong |= is_sure and np.abs(gaps).sum() > LEAST_GAP * rows
+        is_large = np.abs(gaps).sum() > LEAST_GAP * rows
+        is_wrong |= is_sure and is_large
+        if is_large and tallies[0].may_be_of_one_action:
+            odds = _odds_of_one_action(numbers, groups, counts, rests)
+            is_wrong |= odds > np.log(ODDS_AGAINST_A_KEY)
+            if not is_wrong and "behavior_probs" not in keyed and odds > np.log(ODDS_TO_ASK):
+                return Finding(
+                    f"'{name}' fits these few rows better as the chance of one and the same "
+                    "action than as that of each row's own",
+                    f"If it is the chance of the second of two actions, such as treatment, pass "
+                    f"`key='treatment_probs={name}'`. If it is that of the action that was taken, "
+                    f"pass `key='behavior_probs={name}'`.",
+                )
     if not is_wrong:
         return None
     return Finding(
@@ -94,3 +113,28 @@ def mismatch(tallies: list[Tally]) -> Finding | None:
         f"If it is the chance of the second of two actions, such as treatment, pass "
         f"`key='treatment_probs={name}'`. To do without it, pass `key='behavior_probs=none'`.",
     )
+
+
+def _odds_of_one_action(
+    actions: np.ndarray, groups: np.ndarray, counts: np.ndarray, rests: np.ndarray
+) -> float:
+    """The log-likelihood ratio of "p is the chance of one of the two actions" over "of the row's
+    own". Among rows whose p is near m or 1 − m, either reading says in which rows the rarer action
+    was taken, which has the chance m, and leaves open how often each action is the rarer."""
+    ratios = np.zeros(2)
+    for size in range(1, MOST_GROUP + 1):
+        own, is_high = np.abs(groups) == size, groups > 0
+        cells = np.bincount((2 * actions + is_high)[own], counts[own], 4).reshape(2, 2)
+        if rows := cells.sum():
+            rare = max(np.where(is_high, rests, counts - rests)[own].sum() / rows, LEAST_CHANCE)
+            lows, first_is_low = cells[:, 0].sum(), cells[0, 0] + cells[1, 1]
+            taken = _fit(lows, rows, rare) + _fit(first_is_low, rows)
+            for action, rarer in enumerate((first_is_low, rows - first_is_low)):
+                ratios[action] += _fit(rarer, rows, rare) + _fit(lows, rows) - taken
+    return float(ratios.max())
+
+
+def _fit(hits: float, rows: float, chance: float | None = None) -> float:
+    """The log-likelihood of a chance, or of the one that fits best."""
+    chance = min(max(hits / rows, 1e-9), 1 - 1e-9) if chance is None else chance
+    return hits * np.log(chance) + (rows - hits) * np.log(1 - chance)

@@ -10,6 +10,9 @@ from pe_cli.readers.episodes.marks import rows_of
 from pe_cli.readers.episodes.motion import LEAST_ENDS, LEAST_PAIRS, Motion
 from pe_cli.readers.episodes.timeline import Timeline
 
+SURE_DEPENDENCE = 5.0  # standard deviations
+PERMUTATIONS = 30
+
 
 def repeated_terminals(draft: Draft) -> Finding | None:
     """In a log that nothing delimits, where only the timeouts may be resets, as in Antmaze."""
@@ -131,10 +134,14 @@ def autoreset(draft: Draft) -> Finding | None:
     evidence = f"the {len(lasts)} rows after an end earn nothing"
     remedy = "If an automatic reset logged them as fake steps, pass `autoreset='next-step'`, and "
     if not log.next_states:
-        if is_fake and len(lasts) >= LEAST_ENDS and motion.jumps(lasts, usual) is False:
-            evidence += ", and the state jumps after them"
-            return Finding(evidence, f"{remedy}otherwise `autoreset='none'`.")
-        return None
+        if len(lasts) < LEAST_ENDS:
+            return None
+        if motion.ids is None:
+            is_odd = is_fake and motion.jumps(lasts, usual) is False
+        else:
+            is_odd = is_fake or _hold_final_states(draft, motion.ids, lasts)
+        evidence += ", and episodes seem to begin only after them"
+        return Finding(evidence, f"{remedy}otherwise `autoreset='none'`.") if is_odd else None
     if is_fake or (is_fake is None and not draft.states_its_rows):
         return Finding(
             f"{evidence}, and start from the state that an episode ended in",
@@ -163,7 +170,7 @@ def autoreset(draft: Draft) -> Finding | None:
 def _are_fake(draft: Draft, lasts: np.ndarray, usual: np.ndarray) -> bool | None:
     """Of the rows after `lasts`. None if the log does not tell."""
     motion, firsts = draft.motion, lasts + 1
-    if motion.rewards[firsts].any() or among(firsts, draft.marks.ends).any():
+    if not _are_idle(draft, firsts):
         return False
     if (resets_after := motion.jumps(firsts, usual)) is False:
         return False
@@ -182,6 +189,39 @@ def _are_fake(draft: Draft, lasts: np.ndarray, usual: np.ndarray) -> bool | None
     if on == 0 and after >= LEAST_ENDS:
         return True
     return False if on > after else None
+
+
+def _are_idle(draft: Draft, rows: np.ndarray) -> bool:
+    return not draft.motion.rewards[rows].any() and not among(rows, draft.marks.ends).any()
+
+
+def _hold_final_states(draft: Draft, ids: np.ndarray, lasts: np.ndarray) -> bool:
+    """Of the rows after `lasts`, where states are discrete."""
+    firsts, motion = lasts + 1, draft.motion
+    if not _are_idle(draft, firsts):
+        return False
+    # The log's own first step is no fake, so real first steps would be like it.
+    if motion.rewards[0] and motion.are_unlikely_zeros(firsts):
+        return True
+    # A reset forgets the state before it.
+    if _dependence(ids, lasts) > SURE_DEPENDENCE > 2 * _dependence(ids, firsts):
+        return True
+    if (ids[firsts + 1] == ids[0]).all() and 2 * np.mean(ids[firsts] == ids[0]) < 1:
+        return True
+    # No step starts from a terminal state. States for starts alone would include the log's first.
+    finals = firsts[among(lasts, rows_of(draft.marks.terminals))]
+    others = np.delete(ids, union(0, draft.timeline.starts[draft.timeline.starts < len(ids)]))
+    is_apart = len(finals) >= LEAST_ENDS and not np.isin(ids[finals], others).any()
+    return is_apart and ids[0] in others
+
+
+def _dependence(ids: np.ndarray, rows: np.ndarray) -> float:
+    """How much more often these rows repeat a pair of a state and the following one than they
+    would by chance, in standard deviations."""
+    before, after, rng = ids[rows] * (ids.max() + 1), ids[rows + 1], np.random.default_rng(0)
+    pairings = (after, *(rng.permutation(after) for _ in range(PERMUTATIONS)))
+    own, *others = ((np.unique_counts(before + each).counts ** 2).sum() / 2 for each in pairings)
+    return (own - np.mean(others)) / np.sqrt(np.var(others) + 1)
 
 
 def _age_of_jumps(motion: Motion, timeline: Timeline) -> int | None:

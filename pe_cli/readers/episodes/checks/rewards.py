@@ -133,8 +133,27 @@ def _is_copied(draft: Draft, column: Vector) -> bool:
         if not len(pairs) or (values[pairs] != values[pairs + 1]).any():
             return False
     counts = np.unique(values[pairs], return_counts=True)[1]
+    if column.array.in_table:  # a join copies outcomes, so even a few episodes are asked about
+        return len(counts) > 1
     # The chance of no change, were rewards drawn afresh. A value that is nearly all proves little.
     return bool(counts @ np.log(counts / len(pairs)) <= np.log(UNLIKELY))
+
+
+def observed_outcome(draft: Draft) -> Finding | None:
+    """In one-step logs. A model would read the reward off that column, and see no action matter."""
+    log, motion = draft.log, draft.motion
+    column, space = log.rewards or log.outcomes, log.space("observations")
+    if not (column and space):
+        return None
+    rewards = np.nan_to_num(column.stored(0, motion.size))
+    is_copy = (motion.states.algebra() == rewards[:, None]).all(axis=0)
+    if not is_copy.any() or (rewards == rewards[0]).all():
+        return None
+    return Finding(
+        f"the observation's '{space.names[np.argmax(is_copy)]}' equals the reward in every row, so "
+        "it was not known before the action",
+        "Leave it out, by naming the others in `obs_keys`.",
+    )
 
 
 def _found(timing: str, evidence: str) -> Finding:
