@@ -65,9 +65,16 @@ class Aside(Generic[Output]):
             is_released.wait()
             results.clear()
 
+        def release() -> None:
+            """It also runs at exit, where a thread that still held a factor would be torn down."""
+            is_released.set()
+            if is_done.is_set() and thread is not threading.current_thread():
+                thread.join()
+
         self._results, interrupts = results, _watched.get()
-        weakref.finalize(self, is_released.set).atexit = False
-        threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+        thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+        thread.start()
+        weakref.finalize(self, release)
         while not is_done.wait(POLL_SECONDS):
             if interrupts and interrupts.requested:
                 raise Abandoned

@@ -10,7 +10,17 @@ import pytest
 from pe_cli.linalg import sparse_factors
 from pe_cli.solvers.registry import ALGORITHMS
 from pe_cli.system import progress, signals
-from support import MC, Run, generate, random_data, refusal, run, start_process, wait_until
+from support import (
+    MC,
+    Run,
+    generate,
+    in_process,
+    random_data,
+    refusal,
+    run,
+    start_process,
+    wait_until,
+)
 
 
 def assert_same(first, second):
@@ -85,6 +95,10 @@ def test_in_the_middle_of_a_factorisation(large, monkeypatch):
         assert run(large, out="a", code=130)["status"] == "interrupted"
     release.set()
     assert_same(run(large, out="a", resume=True), run(large))
+
+
+def test_a_process_that_holds_a_factor_exits_quietly(large):
+    assert "Exception" not in in_process("run", data=large)[1]
 
 
 @pytest.mark.parametrize(
