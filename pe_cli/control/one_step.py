@@ -63,8 +63,7 @@ class Scores:
         self.folds = [Fold(k, batch.folds != k, batch.folds == k) for k in range(FOLDS)]
         self.is_tried = np.isin(np.arange(count), rows.tried)
         self.allowed = schema.observations.allowed(self.states, actions.names)
-        pairs = every.repeat(count), np.tile(np.arange(count), size)
-        self.means = regressions.returns_of(batch, *pairs).reshape(size, count)
+        self.means = regressions.every_return(batch)
         ledger, question, roster = rows.ledger, models.asked, models.logs.roster
         episodes = ledger.episodes[:size]
         goes_on = (np.roll(ledger.ages, -1) > 0) & (ledger.ages + 1 < (question.horizon or np.inf))

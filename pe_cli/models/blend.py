@@ -8,18 +8,18 @@ that it earns, and is not fitted to the other folds unless it earns some on the 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
-from pe_cli.models.crossfit import Fold, cross_fit
+from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.coding import products
 from pe_cli.models.history.conditionals import Category, Expectation, Learning
 from pe_cli.models.history.heads import softmax
 from pe_cli.models.history.scores import row_blocks, summed
-from pe_cli.system.threads import thread_map
+from pe_cli.system.spreading import spread
+from pe_cli.system.threads import thread_count, thread_map
 
 ROUNDS = 8
 GRAM_ROWS = 20_000
@@ -32,6 +32,8 @@ IDLE = 20.0
 ROUNDING = 1e-6
 # The network must gain this many standard errors on the first fold.
 LEAST_SCORE = 2.0
+LONG_TRIAL_ROWS = 50_000
+SCORED_ROWS = 8192
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 # The network's chances are kept this far from 0, for their logarithms.
 LEAST_CHANCE = 1e-9
@@ -186,28 +188,32 @@ def fit_blends(
     is_category: bool,
     codes: int,
     repeats: float,
+    least_gain: float = 0.0,
 ) -> list[Blend]:
-    """One for each fold. The folds hold the same rows between them."""
+    """One for each fold. The folds hold the same rows between them. The network must also remove
+    the share `least_gain` of the line's loss."""
     learner: Learning = Learning(Category if is_category else Expectation, inputs, values)
-    jobs = (
-        partial(_lines, inputs, values, folds, is_category, codes, repeats),
-        partial(learner.fit, folds[0]),
-    )
-    lines, network = thread_map(call, jobs)
+    lines = _lines(inputs, values, folds, is_category, codes, repeats)
+    # Threads that would idle during a long trial begin on the other folds, in case it succeeds.
+    begun = thread_count() if len(inputs) > LONG_TRIAL_ROWS else 1
+    networks = spread(learner.fit, folds[:begun])
 
     def losses(blend: Blend, fold: Fold) -> np.ndarray:
         rows = np.flatnonzero(fold.held)
-        blocks = (rows[block] for block in row_blocks(len(rows)))
-        return np.hstack([blend.losses(inputs[own], values[own]) for own in blocks])
+        blocks = np.array_split(rows, 1 + len(rows) // SCORED_ROWS)
+        return np.hstack(
+            list(thread_map(lambda own: blend.losses(inputs[own], values[own]), blocks))
+        )
 
-    first = replace(lines[0], network=network)
+    first = replace(lines[0], network=networks[0])
     trial = losses(first, folds[0])
     gains = trial[0] - trial[trial.sum(axis=1).argmin()]
-    if gains.sum() <= LEAST_SCORE * np.linalg.norm(gains - gains.mean()):
+    noise = float(np.linalg.norm(gains - gains.mean()))
+    if gains.sum() <= max(LEAST_SCORE * noise, least_gain * trial[0].sum()):
         return lines
-    networks = cross_fit(learner, folds[1:]).fits
-    blends = [first, *(replace(b, network=n) for b, n in zip(lines[1:], networks, strict=True))]
-    others = thread_map(lambda job: losses(*job), zip(blends[1:], folds[1:], strict=True))
+    networks += spread(learner.fit, folds[begun:])
+    blends = [replace(b, network=n) for b, n in zip(lines, networks, strict=True)]
+    others = map(losses, blends[1:], folds[1:])
     share = SHARES[np.hstack([trial, *others]).sum(axis=1).argmin()]
     return [replace(each, share=share) for each in blends] if share else lines
 
@@ -225,11 +231,9 @@ def _lines(
     if is_category:
         levels = np.unique(known)
         numbers = np.searchsorted(levels, values)
-        lines = (
-            SparseLinear.of_levels(
-                inputs[fold.training], numbers[fold.training], len(levels), codes, repeats
-            )
-            for fold in folds
+        owns = ((inputs[fold.training], numbers[fold.training]) for fold in folds)
+        lines = thread_map(
+            lambda own: SparseLinear.of_levels(*own, len(levels), codes, repeats), owns
         )
         return [Blend(line, levels, 0.0, 1.0, bounds) for line in lines]
     center, scale = float(known.mean()), float(known.std()) or 1.0
@@ -241,7 +245,5 @@ def _lines(
         if kind
     }
     moments = (np.sum([sums[kind] for kind in sums if kind >> k & 1], 0) for k in range(len(folds)))
-    return [
-        Blend(SparseLinear.of_moments(each, codes, repeats), None, center, scale, bounds)
-        for each in moments
-    ]
+    lines = thread_map(lambda each: SparseLinear.of_moments(each, codes, repeats), moments)
+    return [Blend(line, None, center, scale, bounds) for line in lines]

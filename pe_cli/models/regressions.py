@@ -16,7 +16,6 @@ from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.frequencies import strength
 from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.memory import clocks, remembered
-from pe_cli.models.history.scores import row_blocks
 from pe_cli.models.history.screening import relevant_columns
 from pe_cli.models.history.steps import Steps
 from pe_cli.models.labels import LabelMeans, action_means
@@ -24,6 +23,7 @@ from pe_cli.models.ledger import MOST_STAGES
 from pe_cli.models.question import Question
 from pe_cli.models.sample import Sample
 from pe_cli.system.once import cached_property
+from pe_cli.system.threads import thread_each
 
 # Of the changing columns and of the actions' codes, this many each are remembered.
 MOST_SIGNALS = 8
@@ -34,6 +34,9 @@ MOST_LAGS = 2
 # A column's strength is judged at this many rows, by swapping in its values from so many others.
 PROBE_ROWS = 2000
 DONORS = 8
+# With logged propensities a model only lessens the noise, so a network must remove this share.
+LEAST_GAIN = 0.01
+PREDICTED_ROWS = 8192
 BLOCK_ENTRIES = 1 << 20
 
 
@@ -54,17 +57,29 @@ class Coded(NamedTuple):
         return self.contexts.shape[1] + self.codes.shape[1]
 
     def take(self, rows: np.ndarray | slice) -> "Coded":
-        return Coded(*(each[rows] for each in self))
+        if isinstance(rows, slice):
+            return Coded(*(each[rows] for each in self))
+        return Coded(*(each.take(rows, axis=0) for each in self))  # far quicker than indexing
 
     def held_out(
         self, fits: Sequence[Blend], predict: Callable[[Blend, "Coded"], np.ndarray]
     ) -> np.ndarray:
         """A single fit predicts every fold."""
         found = np.empty(len(self.folds))
-        for number, fit in enumerate(fits):
-            rows = np.flatnonzero(self.folds % len(fits) == number)
-            for block in row_blocks(len(rows)):
-                found[rows[block]] = predict(fit, self.take(rows[block]))
+
+        def fill(job: tuple[Blend, np.ndarray]) -> None:
+            fit, rows = job
+            found[rows] = predict(fit, self.take(rows))
+
+        owns = (np.flatnonzero(self.folds % len(fits) == k) for k in range(len(fits)))
+        thread_each(
+            fill,
+            (
+                (fit, rows[start : start + PREDICTED_ROWS])
+                for fit, rows in zip(fits, owns, strict=True)
+                for start in range(0, len(rows), PREDICTED_ROWS)
+            ),
+        )
         return found
 
 
@@ -105,12 +120,13 @@ class Regressions:
         here, there = here[:, self.columns], there[:, self.columns]
         self.state_coding = Coding.fit(here)
         self.changing = np.flatnonzero((here != there).any(axis=0))[:MOST_SIGNALS]
-        self.action_means: np.ndarray | None = None
-        if actions and not is_flagged:
-            numbers = self.state_coding.numbers(here)
-            self.action_means = action_means(
-                steps.actions[:, 0], actions.count, numbers, returns, folds
-            )
+        self._code_table: np.ndarray | None = None  # (1 or folds, discrete actions, codes)
+        if actions and actions.count:
+            self._code_table = table = coding(np.arange(actions.count + 1)[:, None])[None]
+            if not is_flagged:
+                numbers, taken = self.state_coding.numbers(here), steps.actions[:, 0]
+                effects = action_means(taken, actions.count, numbers, returns, folds)
+                self._code_table = np.dstack([effects, table.repeat(FOLDS, axis=0)])
         self.reward_coding, self.oldest = Coding.fit(data.rewards[:, None], 0), sample.ages.max()
         self.coded = self.code(sample, folds)
         self.repeats = float(sample.roster.copies.mean())
@@ -131,10 +147,9 @@ class Regressions:
         return Coded(np.hstack(parts, dtype=np.float32), steps.actions, codes, folds)
 
     def _codes(self, actions: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        codes = self.action_coding(actions)
-        if self.action_means is None:
-            return codes
-        return np.hstack([self.action_means[folds, actions[:, 0]], codes], dtype=np.float32)
+        if self._code_table is None:
+            return self.action_coding(actions)
+        return self._code_table[folds if len(self._code_table) > 1 else 0, actions[:, 0]]
 
     @property
     def sources(self) -> np.ndarray:
@@ -170,9 +185,15 @@ class Regressions:
         for start in range(0, len(rows), size):
             own, taken = rows[start : start + size], actions[start : start + size, None]
             folds = coded.folds[own]
-            pairs = Coded(coded.contexts[own], taken, self._codes(taken, folds), folds)
+            pairs = Coded(coded.contexts.take(own, axis=0), taken, self._codes(taken, folds), folds)
             found.append(self.returns(pairs, fits))
         return np.concatenate(found)
+
+    def every_return(self, coded: Coded, fits: Sequence[Blend] | None = None) -> np.ndarray:
+        """`returns_of` each row and each discrete action, in that shape."""
+        size, count = len(coded.folds), self.actions.count if self.actions else 0
+        pairs = np.arange(size).repeat(count), np.tile(np.arange(count), size)
+        return self.returns_of(coded, *pairs, fits).reshape(size, count)
 
     def spreads(self, rows: Coded) -> np.ndarray:
         """The mean distance of the return from that."""
@@ -213,15 +234,22 @@ class Regressions:
         return self._of_pairs(self._returns, ~self.is_lost, FOLDS if gives_values else 1)
 
     @cached_property
+    def fitted_returns(self) -> np.ndarray:
+        """`returns` at the sample's own rows."""
+        return self.returns(self.coded)
+
+    @cached_property
     def _spreads(self) -> list[Blend]:
-        return self._of_pairs(np.abs(self._returns - self.returns(self.coded)), ~self.is_lost, 1)
+        return self._of_pairs(np.abs(self._returns - self.fitted_returns), ~self.is_lost, 1)
 
     def _of_pairs(
         self, targets: np.ndarray, rows: np.ndarray, count: int = FOLDS, is_category: bool = False
     ) -> list[Blend]:
         """Fits to these rows' histories and actions, for the first `count` folds."""
         folds, codes = self._folds(rows)[:count], self.coded.codes.shape[1]
-        return fit_blends(self.coded.pairs, targets, folds, is_category, codes, self.repeats)
+        has_true_weights = self.sample.data.behavior is not None and not self.is_lost.any()
+        gain = LEAST_GAIN * has_true_weights
+        return fit_blends(self.coded.pairs, targets, folds, is_category, codes, self.repeats, gain)
 
     def _folds(self, rows: np.ndarray) -> list[Fold]:
         """Within these rows. A fold that has nothing to learn from or to check by uses them all."""

@@ -235,11 +235,10 @@ class Rows:
         regressions, count = self.regressions, self.models.action_set.count
 
         def predict(coded: "Coded") -> np.ndarray:
-            size, fits = len(coded.folds), regressions.last_rewards
+            fits = regressions.last_rewards
             if count > FEW_ACTIONS:
                 return regressions.returns(coded, fits)[:, None]
-            pairs = np.arange(size).repeat(count), np.tile(np.arange(count), size)
-            return regressions.returns_of(coded, *pairs, fits).reshape(size, count)
+            return regressions.every_return(coded, fits)
 
         return self._predicted(predict)
 

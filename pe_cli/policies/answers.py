@@ -180,7 +180,7 @@ class Answers:
             )
         if not is_declared:
             advice += " If it is an amount, such as a dose, pass `action_type='continuous'`."
-        _refuse((values % 1 != 0)[:, 0], values, advice)
+        _refuse((values != np.floor(values))[:, 0], values, advice)
         is_outside = values < min(first, 0)
         if is_declared and not actions.labels:
             is_outside |= (values < actions.low) | (values > actions.high)

@@ -77,6 +77,10 @@ def shared_pool() -> ThreadPoolExecutor | None:
     return shared[0] if (shared := _pool.get()) else None
 
 
+def thread_count() -> int:
+    return shared[1] if (shared := _pool.get()) else 1
+
+
 def thread_map(work: Callable[[Piece], Output], pieces: Iterable[Piece]) -> Iterator[Output]:
     """`map` on threads, in order, holding only a few pieces and results at a time."""
     pieces = iter(pieces)

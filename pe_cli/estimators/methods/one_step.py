@@ -84,12 +84,13 @@ def regressed(terms: Terms, shares: np.ndarray) -> tuple[float, np.ndarray]:
     a β that rests on a few large weights shows as noise."""
     direct, predicted, weights, rewards = terms
     center = shares @ direct
-    controls = np.column_stack([weights - 1, weights * (predicted - center) - (direct - center)])
+    controls = np.array([weights - 1, weights * (predicted - center) - (direct - center)])
     scores = weights * (rewards - center)
-    centred = (controls - shares @ controls) * shares[:, None]
+    means = controls @ shares
+    centred = (controls - means[:, None]) * shares
     outcomes = (scores - shares @ scores) * shares
-    inverse = np.linalg.pinv(centred.T @ centred, 1e-10, hermitian=True)
-    slopes = inverse @ (centred.T @ outcomes)
-    leverages = np.minimum((centred @ inverse * centred).sum(axis=1), 1 - 1e-6)
-    effects = (outcomes - centred @ slopes) / (1 - leverages)
-    return float(center + shares @ (scores - controls @ slopes)), effects
+    inverse = np.linalg.pinv(centred @ centred.T, 1e-10, hermitian=True)
+    slopes = inverse @ (centred @ outcomes)
+    leverages = np.minimum((inverse @ centred * centred).sum(axis=0), 1 - 1e-6)
+    effects = (outcomes - slopes @ centred) / (1 - leverages)
+    return float(center + shares @ scores - means @ slopes), effects

@@ -116,9 +116,10 @@ class RandomFeatures:
 def products(actions: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Each action code times as many of the first state codes as are affordable."""
     states = states[:, : MOST_PRODUCTS // max(actions.shape[1], 1)]
-    return np.einsum("ra,rs->ras", actions, states).reshape(
-        len(states), actions.shape[1] * states.shape[1]
-    )
+    both = np.empty((*actions.shape, states.shape[1]), np.result_type(actions, states))
+    if both.size:
+        np.einsum("ra,rs->ras", actions, states, out=both)
+    return both.reshape(len(states), actions.shape[1] * states.shape[1])
 
 
 def whole_columns(values: np.ndarray) -> list[int]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pe_cli.data.policy import Actor, started
+from pe_cli.models.first_look import first_look
 from pe_cli.models.history.diagnosis import diagnose
 from pe_cli.models.history.findings import Findings
 from pe_cli.models.history.label_codes import LabelCodes
@@ -72,6 +73,8 @@ class Histories:
             return self.whole.findings
         if models.known and (models.known.history or models.known.confounding):
             return models.known
+        if plain := first_look(models):
+            return plain
         report("testing whether the past matters")
         steps, has_actions = Steps.of(sample, models.actions), bool(models.actions)
         return diagnose(
