@@ -8,6 +8,7 @@ from pe_cli.control.search import ActionValues
 from pe_cli.data.policy import Policy
 from pe_cli.estimators.model import ActionModel, Model
 from pe_cli.features.actions import ActionCoding
+from pe_cli.models.design_matrix import DesignMatrix
 from pe_cli.models.kernels import fit_kernel
 from pe_cli.models.lstd import Basis, Equations
 from pe_cli.models.nuisances import Nuisances
@@ -31,8 +32,14 @@ def value_model(models: Nuisances, policy: Policy, own: ActionValues | None, sta
         basis = Basis(sample, feature_map := fit_kernel(sample, CENTERS, LENGTH), models.taken)
         theta = by_td_errors(Equations(basis, models.saved_question, choices)).path[-1]
         assert basis.coding
-        values, states = basis.at(np.arange(sample.n), choices)[:] @ theta, basis.states[: sample.n]
-        gram = states.T.astype(float) @ states + STATE_RIDGE * sample.n * np.eye(states.shape[1])
+        values, states = (
+            basis.at(np.arange(sample.n), choices).times(theta),
+            basis.states[: sample.n],
+        )
+        (gram,) = DesignMatrix.of(states).cross_products(
+            [lambda rows: states[rows].astype(float)], np.arange(sample.n)
+        )
+        gram += STATE_RIDGE * sample.n * np.eye(states.shape[1])
         by_state = np.linalg.solve(gram, states.T @ values)
         acting = ActionModel(actions, basis.coding, by_state, np.ones(len(by_state), bool))
         theta, seen = theta.astype(float), np.ones(len(theta), bool)

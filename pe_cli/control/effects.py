@@ -14,8 +14,8 @@ from scipy.optimize import nnls
 
 from pe_cli.control.regression import regressed
 from pe_cli.models.crossfit import Fold
-from pe_cli.models.layers import forward
 from pe_cli.policies.neural import MOST_LEVELS, NeuralPolicy
+from pe_cli.policies.perceptron import forward
 from pe_cli.system.threads import thread_map
 
 # As shares of the rows.

@@ -15,8 +15,9 @@ from pe_cli.data.policy import Policy, Stepper
 from pe_cli.models.history.heads import softmax
 from pe_cli.models.history.rollouts import step_count
 from pe_cli.models.history.world import World
-from pe_cli.models.layers import Training, forward
+from pe_cli.models.layers import Training
 from pe_cli.policies.neural import NeuralPolicy, RecurrentPolicy
+from pe_cli.policies.perceptron import forward
 
 # An iteration simulates about this many steps, in rollouts of at most LONGEST. Where episodes are
 # longer, most rollouts begin at any logged row, and the critic values what follows them.

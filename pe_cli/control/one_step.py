@@ -22,10 +22,10 @@ from pe_cli.control.search import CLONE, LIKELIEST, Found, Record, Search, Tutor
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.crossfit import FOLDS, Fold
 from pe_cli.models.history.heads import Softmax, softmax
-from pe_cli.models.layers import forward
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.regressions import Coded
 from pe_cli.policies.neural import NeuralPolicy, Reading
+from pe_cli.policies.perceptron import forward
 from pe_cli.system.once import cached_property
 
 # No row weighs more than this many times the number of actions, unless only the weights are right.

@@ -12,11 +12,11 @@ from pe_cli.control.search import CLONE, LIKELIEST, Found, Record, Search, Tutor
 from pe_cli.linalg.recurrence import sums_to_go
 from pe_cli.models.history.heads import Softmax
 from pe_cli.models.history.world import World
-from pe_cli.models.layers import forward
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.policies.acting import Acting
 from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.policies.neural import RATES, NeuralPolicy, Reading, RecurrentPolicy
+from pe_cli.policies.perceptron import forward
 from pe_cli.system.once import cached_property
 
 HIDDEN = (32, 32)

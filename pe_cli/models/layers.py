@@ -1,8 +1,4 @@
-"""What the small neural networks share: their layers and their optimiser.
-
-A last layer with more rows of weights than the layer before it has outputs also reads the network's
-inputs, as a linear shortcut.
-"""
+"""Training the small neural networks, whose layers `policies.perceptron` describes."""
 
 from collections.abc import Sequence
 
@@ -14,8 +10,6 @@ WARM_UPDATES = 30
 ROUND_UPDATES = 40
 # More rows than this earn more training.
 USUAL_ROWS = 25_000
-# Rows go through a network this many at a time, so that they stay in the cache.
-BLOCK_ROWS = 2048
 
 
 class Training:
@@ -73,21 +67,3 @@ def growth(rows: int) -> float:
 def rate_share(update: int, updates: int) -> float:
     """The share of the full learning rate. It warms up, holds, and then falls."""
     return min(update / WARM_UPDATES, 1, 1.5 * (1 - update / updates) + 0.002)
-
-
-def forward(weights: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
-    """The network's outputs. A hidden unit gives its sum times the logistic function of that."""
-    if len(inputs) > BLOCK_ROWS:
-        starts = range(0, len(inputs), BLOCK_ROWS)
-        return np.vstack([forward(weights, inputs[at : at + BLOCK_ROWS]) for at in starts])
-    hidden, last = inputs, weights[-1]
-    for own in weights[:-1]:
-        halves = hidden @ (0.5 * own[:-1])
-        halves += 0.5 * own[-1]
-        hidden = np.tanh(halves)
-        hidden += 1
-        hidden *= halves
-    outputs = hidden @ last[: hidden.shape[1]] + last[-1]
-    if len(last) > hidden.shape[1] + 1:
-        outputs += inputs @ last[hidden.shape[1] : -1]
-    return outputs

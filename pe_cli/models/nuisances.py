@@ -160,9 +160,10 @@ class Nuisances:
         survey = self.episodes.survey
         visits = TABLE_VISITS * (4 if survey.form.is_binary and survey.widest_row > 1 else 1)
         sample = self.sample
-        rows = (1 / sample.roster.copies)[
-            np.cumsum(sample.data.firsts) - 1
-        ].sum()  # but for repeats
+        rows = (1 / sample.roster.copies)[sample.row_episodes].sum()  # but for repeats
+        # One column often settles it, for far less than numbering the states.
+        if survey.form.is_dense and visits * len(np.unique(sample.points[:, 0])) > rows:
+            return False
         return visits * (sample.state_ids.max() + 1) <= rows
 
     @property

@@ -24,6 +24,7 @@ ENOUGH_EPISODES = 48
 # Fewer episodes than this are too few to tell their own noise, so they are cut into BLOCKS.
 LEAST_EPISODES = 8
 BLOCKS = 32
+HASHED_ENTRIES = 1 << 15  # at a time
 
 
 class Taken(NamedTuple):
@@ -177,12 +178,20 @@ class Sample:
 
 def state_keys(states: FeatureMatrix) -> np.ndarray:
     """A hash of each state. That of each entry is added up, which is exact in any order."""
+    if states.is_dense:
+        points, columns = states.algebra(), np.arange(states.shape[1])
+        blocks = np.array_split(points, 1 + points.size // HASHED_ENTRIES)
+        return np.concatenate([(_hashed(own, columns) * (own != 0)).sum(axis=1) for own in blocks])
     matrix = states.csr()
-    keys = matrix.data.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    keys += matrix.indices.astype(np.uint64)
-    keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    totals = np.append(np.uint64(0), np.cumsum(keys ^ (keys >> np.uint64(29))))
+    totals = np.append(np.uint64(0), np.cumsum(_hashed(matrix.data, matrix.indices)))
     return np.diff(totals[matrix.indptr])
+
+
+def _hashed(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    keys = values.astype(float, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    keys += columns.astype(np.uint64)
+    keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return keys ^ (keys >> np.uint64(29))
 
 
 def renumbered(numbers: np.ndarray) -> np.ndarray:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from pe_cli.data.schema import Space
 from pe_cli.features.inputs import FURTHEST, Inputs
 from pe_cli.policies.learned import LearnedPolicy
+from pe_cli.policies.perceptron import forward
 
 # A column of whole numbers with up to this many levels may be a category, so each gets a flag. Of a
 # column of labels, the commonest so many do.
@@ -68,7 +69,7 @@ class NeuralPolicy(LearnedPolicy):
         return self._from_scores(self.scores(states), states)
 
     def scores(self, states: np.ndarray) -> np.ndarray:
-        scores = self._forward(self.reading(states))
+        scores = forward(self.layers, self.reading(states))
         for column, table in self.effects.items():
             ids = states[:, column].round().astype(int)
             scores += table[ids.clip(0, len(table) - 1)] * (ids >= 0)[:, None]
@@ -84,14 +85,6 @@ class NeuralPolicy(LearnedPolicy):
             return outputs
         low, high = self.bounds
         return (2 * outputs - low - high) / np.where(high > low, high - low, 1)
-
-    def _forward(self, inputs: np.ndarray) -> np.ndarray:
-        hidden = inputs
-        for layer in self.layers[:-1]:
-            sums = hidden @ layer[:-1] + layer[-1]
-            hidden = sums * expit(sums)
-        read = np.hstack([hidden, inputs]) if len(self.layers) > 1 else inputs
-        return read @ self.layers[-1][:-1] + self.layers[-1][-1]
 
     def _from_scores(self, scores: np.ndarray, states: np.ndarray) -> np.ndarray:
         if not self.actions.count:
@@ -124,7 +117,7 @@ class RecurrentPolicy(NeuralPolicy):
     def step(self, states: np.ndarray, memory: Any) -> tuple[np.ndarray, np.ndarray]:
         present = self.reading(states)
         memory = np.zeros((len(states), self.memory_width)) if memory is None else memory
-        outputs = self._from_scores(self._forward(np.hstack([present, memory])), states)
+        outputs = self._from_scores(forward(self.layers, np.hstack([present, memory])), states)
         return outputs, self.remembered(memory, present, outputs)
 
     @property

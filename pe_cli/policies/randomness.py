@@ -66,7 +66,7 @@ class Generators:
 
 def _controls(generator: Any) -> Controls | None:
     if generator is np.random or isinstance(generator, np.random.RandomState):
-        return Controls(generator.get_state, generator.set_state, generator.seed)
+        return Controls(partial(_legacy_state, generator), generator.set_state, generator.seed)
     if isinstance(generator, np.random.Generator):
         bits = generator.bit_generator
         restore = partial(setattr, bits, "state")
@@ -78,6 +78,14 @@ def _controls(generator: Any) -> Controls | None:
     if (torch := sys.modules.get("torch")) and isinstance(generator, torch.Generator):
         return Controls(generator.get_state, generator.set_state, generator.manual_seed)
     return None
+
+
+def _legacy_state(generator: Any) -> Any:
+    """NumPy restores it far more quickly from a list than from its own array."""
+    state = generator.get_state(legacy=False)
+    if "key" in state["state"]:
+        state["state"]["key"] = state["state"]["key"].tolist()
+    return state
 
 
 def _plain(state: Any) -> Any:

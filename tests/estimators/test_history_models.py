@@ -27,6 +27,7 @@ from pe_cli.models.history.steps import Steps
 from pe_cli.models.history.successors import Successors, Tilt
 from pe_cli.models.sample import Sample
 from pe_cli.models.simulator.manifold import Manifold
+from pe_cli.policies.perceptron import forward
 from reference import estimators as twins
 from support import episodes_of
 from worlds import Table, target_of
@@ -69,7 +70,7 @@ def test_gradients_match_finite_differences(head, targets):
     def loss(layer, place, move):
         moved = [each.copy() for each in weights]
         moved[layer][place] += move
-        return head.loss(layers.forward(moved, inputs), targets)[0].sum()
+        return head.loss(forward(moved, inputs), targets)[0].sum()
 
     network = layers.Training(weights, 5)
     network.descend(head.loss(network.outputs(np.float32(inputs), np.arange(5)), targets)[1], 0)

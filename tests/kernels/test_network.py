@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pe_cli.models.layers import WEIGHT_DECAY, Training, forward
+from pe_cli.models.layers import WEIGHT_DECAY, Training
+from pe_cli.policies.perceptron import forward
 
 
 def naive_gradients(weights, inputs, targets):

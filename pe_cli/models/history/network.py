@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from pe_cli.models.history.heads import Head
-from pe_cli.models.layers import Training, forward, growth, rate_share
+from pe_cli.models.layers import Training, growth, rate_share
+from pe_cli.policies.perceptron import forward
 from pe_cli.system.progress import report
 
 HIDDEN = (32, 32)

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from pe_cli.models.layers import ROUND_UPDATES, Training, forward, rate_share
+from pe_cli.models.layers import ROUND_UPDATES, Training, rate_share
 from pe_cli.models.ridge import ridge_weights
+from pe_cli.policies.perceptron import forward
 from pe_cli.system.progress import report
 
 LINEAR_RIDGE = 1e-6  # for each row, held out or not
