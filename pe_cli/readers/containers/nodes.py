@@ -15,7 +15,7 @@ from pe_cli.system.errors import InputError, listed
 DEEPEST = 32
 
 
-@lru_cache(1024)
+@lru_cache(1 << 16)
 def plain(name: str) -> str:
     """A name without its letter case and its choice of separators."""
     return re.sub(r"[\s.-]+", "_", name.strip().lower())

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -58,8 +59,8 @@ def heading_of(path: Path) -> Heading:
             f"{path} has no header that names its columns, or is not UTF-8. Add one, and save it "
             "as UTF-8."
         )
-    for name in filter(None, best.names):
-        if best.names.count(name) > 1:
+    for name, count in Counter(filter(None, best.names)).items():
+        if count > 1:
             raise InputError(f"{path}: line {best.line} names two columns '{name}'. Rename one.")
     return best
 

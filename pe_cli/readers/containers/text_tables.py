@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "temp_directory": "",
     "threads": 1,
+    "enable_external_file_cache": False,
 }
 # Every cell comes as text, so that a bad or missing one can be named.
 CSV = (
@@ -71,7 +73,7 @@ class CsvTable(tables.Table):
 class JsonTable(tables.Table):
     def __init__(self, path: Path, parsing: Parsing) -> None:
         super().__init__(path, parsing)
-        with _explained(path), _database() as database:
+        with _explained(path), _connection() as database:
             empty = database.sql(f"SELECT * FROM {JSON} LIMIT 0", params={"path": _literal(path)})
             # A column of mixed types comes as JSON, whose strings are still in quotes.
             self.selection = ", ".join(
@@ -138,15 +140,21 @@ def _quoted(name: str) -> str:
 def query(
     selection: str, reader: str, path: Path, batch_rows: int, **settings: Any
 ) -> Iterator[pa.RecordBatch]:
-    with _database() as database:
+    with _connection() as database:
         arguments = {"path": _literal(path), **settings}
         rows = database.sql(f"SELECT {selection} FROM {reader}", params=arguments)
         yield from rows.to_arrow_reader(batch_rows)
 
 
+@cache
 def _database() -> Any:
+    """Opening one takes longer than reading a small file."""
+    return duckdb.connect(config=SETTINGS)
+
+
+def _connection() -> Any:
     # In a notebook or at Python's prompt, it would draw a bar of its own on standard output.
-    return duckdb.connect(config=SETTINGS).execute("SET enable_progress_bar = false")
+    return _database().cursor().execute("SET enable_progress_bar = false")
 
 
 def _literal(path: Path) -> str:
