@@ -64,7 +64,7 @@ def test_values():
 
 
 def test_improving(capsys):
-    assert "the gain is real" in shell(*blocks("improving.md", "sh"))
+    assert "the gain is real" in "".join(commands(*blocks("improving.md", "sh")))
     exec(*blocks("improving.md", "python"), {})
     assert capsys.readouterr().out.endswith("2\n")
     assert {"action", "p_0", "q_2"} <= read_csv("actions.csv")[0].keys()
@@ -95,7 +95,7 @@ def test_command_line():
 
 def test_experiments_and_the_job_array():
     Path("grid.toml").write_text(*blocks("experiments.md", "toml"))
-    shell("".join(blocks("experiments.md", "sh")))
+    commands(*blocks("experiments.md", "sh"))
     for task in "0123":
         shell(*blocks("clusters.md", "bash"), SLURM_ARRAY_TASK_ID=task, SLURM_CPUS_PER_TASK="1")
     local, array = (read_csv(f"results/{name}/results.csv") for name in ("grid", "array"))
