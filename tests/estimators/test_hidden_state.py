@@ -51,6 +51,13 @@ def test_a_slow_effect_is_not_shrunk_for_a_policy_that_keeps_its_action_up():
     assert_near(answer_of(Adverts().logs(600), always, 20), Adverts().value(always), 5)
 
 
+def test_a_slow_effect_is_noticed_in_short_logs():
+    """The test of the whole past alone notices it in two of these."""
+    found = [findings_of(Adverts().logs(80, seed)).history for seed in range(6)]
+
+    assert sum(map(bool, found)) >= 5
+
+
 def test_a_confounder_among_many_labels_is_allowed_for():
     target = target_of(Clinics().logs(600), always, None)
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pe_cli.models.crossfit import Fold
-from pe_cli.models.history.coding import standardised
+from pe_cli.models.history.coding import products, standardised
 from pe_cli.models.history.conditionals import Expectation
 from pe_cli.models.history.findings import Dependence, Findings
 from pe_cli.models.history.memory import MEANS, USUAL_LAGS, remembered
@@ -30,6 +30,9 @@ from pe_cli.models.history.steps import Encoder, Steps
 from pe_cli.models.question import Question
 
 FALSE_ALARMS = 0.002
+# A policy that keeps up an action magnifies its slow effect, so to miss that costs the most. It has
+# a test of its own, with few terms and this many false alarms.
+HABIT_ALARMS = 0.05
 # Less than this share of an outcome's variance is not worth a model.
 NEGLIGIBLE = 1e-4
 MOST_RECHECKED = 3
@@ -116,7 +119,14 @@ def diagnose(
 def _history(evidence: Evidence) -> Dependence | None:
     base, left, held = evidence.base, evidence.left, evidence.fold.held
     terms = base.residuals(np.hstack([evidence.past, _recalled(left, evidence.steps)]))
-    shares = _shares(terms, left, evidence.units)
+    if (habits := _habits(evidence)).size:
+        habits = base.residuals(habits)
+
+    def shares_of(residuals: np.ndarray) -> np.ndarray:
+        slow = _shares(habits, residuals, evidence.units, HABIT_ALARMS)
+        return np.maximum(slow, _shares(terms, residuals, evidence.units))
+
+    shares = shares_of(left)
     for outcome in _strongest(shares):
         found = Dependence(evidence.names[outcome], float(shares[outcome] / left[:, outcome].var()))
         if isinstance(base, CellMeans):
@@ -125,7 +135,7 @@ def _history(evidence: Evidence) -> Dependence | None:
             continue
         inputs = np.hstack([evidence.present, evidence.actions])
         errors = evidence.network_errors(inputs, evidence.outcomes[:, outcome])
-        lasting = _shares(terms, base.residuals(errors), evidence.units)[0]
+        lasting = shares_of(base.residuals(errors))[0]
         if lasting >= LASTING * shares[outcome]:
             return found
         if lasting > HELPFUL * errors.var():
@@ -134,6 +144,13 @@ def _history(evidence: Evidence) -> Dependence | None:
             if informed[held].var() < FAR_BETTER * errors[held].var():
                 return found
     return None
+
+
+def _habits(evidence: Evidence) -> np.ndarray:
+    """A running mean of the actions, alone and times the present action."""
+    actions = evidence.actions[:, :MOST_ACTION_TERMS]
+    means = remembered(actions, evidence.steps.ages, 1)[:, 1]
+    return np.hstack([means, products(actions, means)])
 
 
 def _predict_actions(rewards: np.ndarray, evidence: Evidence) -> bool:
@@ -187,13 +204,15 @@ def _recalled(signals: np.ndarray, steps: Steps) -> np.ndarray:
     )
 
 
-def _shares(terms: np.ndarray, residuals: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _shares(
+    terms: np.ndarray, residuals: np.ndarray, units: np.ndarray, false_alarms: float = FALSE_ALARMS
+) -> np.ndarray:
     """The variance of each residual that the terms explain, or 0 where that may be chance."""
     terms = terms[:, terms.std(axis=0) > 1e-6]
     if not terms.size:
         return np.zeros(residuals.shape[1])
     scores, (rows, count) = row_scores(terms, residuals), terms.shape
-    least = critical_score(scores.size, FALSE_ALARMS)
+    least = critical_score(scores.size, false_alarms)
     is_sure = [
         min(scores[term, k], unit_score(terms[:, term], residuals[:, k], units)) > least
         for k, term in enumerate(scores.argmax(axis=0))
