@@ -140,7 +140,7 @@ def _by_unit(units: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.nda
 class SimulatorCheck:
     passed: bool
     unexplained: float  # the share of a step's variance that it misses
-    miss: float  # its error in the logging policy's value
+    miss: float | None  # its error in the logging policy's value, unless its steps are exact
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,14 @@ def ridge_weights(
     count, means = max(rows.sum(), 1), targets[rows].sum(axis=0) / max(rows.sum(), 1)
     gram = (_gram(features, rows) if gram is None else gram) / count
     products = features.T @ ((targets - means) * rows[:, None]) / count
-    solutions = []
+    solutions, square = [], np.empty(gram.shape)
     for ridge in ridges:
-        try:
-            lower = np.linalg.cholesky(gram + ridge * np.eye(len(gram)))
-        except np.linalg.LinAlgError:
+        np.copyto(square, gram)
+        square.flat[:: len(gram) + 1] += ridge
+        factor, failed = linalg.lapack.dpotrf(square.T, lower=True, clean=False, overwrite_a=True)
+        if failed:
             break
-        solutions.append(linalg.cho_solve((lower.T, False), products, check_finite=False))
+        solutions.append(linalg.cho_solve((factor, True), products, check_finite=False))
         solutions[-1][0] += means / features[0, 0]
     return np.array(solutions)
 

@@ -7,7 +7,7 @@ import pe_cli
 from hidden_worlds import Adverts, Clinics, Habit, Loyalty, Shop, Triage, always, never
 from pe_cli.estimators.answer import Verdict
 from pe_cli.estimators.assessment import Assessor
-from pe_cli.estimators.estimate import Method
+from pe_cli.estimators.estimate import Method, Reason
 from pe_cli.models.history import histories
 from worlds import Regulator, Table, target_of
 
@@ -48,7 +48,12 @@ def test_a_treat_that_spoils_later_is_not_taken_for_a_gain(world):
 
 def test_a_slow_effect_is_not_shrunk_for_a_policy_that_keeps_its_action_up():
     # It is worth 2.4, and networks alone say 2.5 to 5.2.
-    assert_near(answer_of(Adverts().logs(600), always, 20), Adverts().value(always), 5)
+    answer = answer_of(Adverts().logs(600), always, 20)
+
+    assert_near(answer, Adverts().value(always), 7)
+    # Much of that rests on a trend beyond the logs, which is far more than a tenth of any gain.
+    (allowance,) = (e for e in answer.estimate.allowances if e.reason is Reason.EXTRAPOLATION)
+    assert allowance.below == allowance.above > 0.2
 
 
 def test_a_slow_effect_is_noticed_in_short_logs():

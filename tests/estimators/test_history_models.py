@@ -14,7 +14,8 @@ from pe_cli.estimators.methods import history, history_tails
 from pe_cli.estimators.methods.returns import OpenTail
 from pe_cli.models import layers
 from pe_cli.models.crossfit import deal_folds
-from pe_cli.models.history import batches, memory, row_weights
+from pe_cli.models.history import batches, memory, occupancy, row_weights
+from pe_cli.models.history.bases import phases
 from pe_cli.models.history.coding import Coding
 from pe_cli.models.history.conditionals import Category, Quantity, column_families
 from pe_cli.models.history.contests import Contest, winners
@@ -262,22 +263,46 @@ def test_the_corrected_simulation(habit, monkeypatch):
     assert (found.value, error) == pytest.approx(expected, rel=1e-3)
 
 
+def test_the_rollouts_values_are_those_of_lstd(habit):
+    world = habit.models.histories.world()
+    by_rollout = "rollouts", "states", "rewards", "ended"
+    pilot = history._pilot(world, habit.policy)
+    visits = [e._replace(**{name: getattr(e, name)[:60] for name in by_rollout}) for e in pilot]
+    shapes = phases(np.arange(6), 6)
+    features = np.array(
+        [
+            np.kron(shapes[e.step, None], world.bases.of_states(e.states).astype(float))
+            for e in visits
+        ]
+    )
+    a, b, trace = 0, 0, 0
+    for visit, here, there in zip(visits, features, [*features[1:], 0], strict=True):
+        trace = 0.9 * occupancy.LAMBDA * trace + here
+        a, b = a + trace.T @ (here - 0.9 * there) / 360, b + visit.rewards @ trace / 360
+    ridges = occupancy.VALUE_RIDGE * (np.arange(len(b)) > 0)
+
+    found = occupancy._values(world, visits).ravel()
+
+    expected = features @ np.linalg.solve(a + np.diag(ridges), b)
+    assert features @ found == pytest.approx(expected, abs=0.01 * np.abs(expected).max())
+
+
 def test_local_weights_balance_the_features_and_the_kernel():
     rng = np.random.default_rng(0)
     shown, doses, rewards = rng.normal(size=(3, 600, 1))
     logs = {"observations": shown, "actions": doses, "rewards": rewards[:, 0], "gamma": 1.0}
     target = target_of(logs | {"terminals": np.ones(600, bool)}, lambda shown: shown / 2, None)
     world = target.models.histories.world()
-    occupancy = Occupancy.of(world, history._pilot(world, target.policy))
+    visited = Occupancy.of(world, history._pilot(world, target.policy))
     ((batch, surprises),) = world.surprises()
 
-    found = LocalWeights(occupancy, 10.0, target.policy)(batch, surprises)
+    found = LocalWeights(visited, 10.0, target.policy)(batch, surprises)
 
     squares = np.square(doses - shown / 2)[:, 0]
     share = row_weights.NEAR_SHARE * (layers.USUAL_ROWS / 600) ** 0.2
     kernel = row_weights.KERNEL_HEIGHT * np.maximum(1 - squares / np.quantile(squares, share), 0)
     features = np.column_stack([surprises.pairs, kernel])
-    wanted = np.append(occupancy.mean_pair, row_weights.KERNEL_HEIGHT)
+    wanted = np.append(visited.mean_pair, row_weights.KERNEL_HEIGHT)
     assert found == pytest.approx(twins.balancing(features, wanted, 10.0), abs=1e-5)
 
 

@@ -75,18 +75,19 @@ def bounded(
     world: World, actor: Actor, target: Target, baseline: Estimate, trust: calibration.Trust
 ) -> Estimate:
     """The corrected estimate, with allowances for what the correction cannot see."""
-    pilot = _pilot(world, actor)
+    pilot = _pilot(world, actor, world.misses)
+    shift = _mean_return(world, pilot)
+    # Rollouts that met no miss are just as they would be without any.
+    pilot = _pilot(world, actor) if any(each.is_overruled for each in pilot) else pilot
     estimate, leaving = corrected(world, actor, pilot, trust), Leaving.of(world, pilot)
     # Rows that the simulators never saw still serve the correction, so they count for less.
     rows = (world.learned_from.n * world.learned_from.source.n) ** 0.5
     rows *= min(1, target.models.logs.n / target.models.episodes.n)  # but for repeats
     share = trust.extrapolation * (calibration.USUAL_ROWS / rows) ** calibration.BIAS_RATE
     error = min(share, calibration.MOST_EXTRAPOLATION) * abs(estimate.value - baseline.value)
-    plain = shift = _mean_return(world, pilot)
+    plain = _mean_return(world, pilot)
     if confined := world.confined(pilot):
         error += calibration.TREND * abs(_mean_return(confined, _pilot(confined, actor)) - plain)
-    if world.misses:
-        shift = _mean_return(world, _pilot(world, actor, world.misses))
     return replace(estimate, unsupported=leaving.share).allowing(
         skew(estimate),
         Allowance(Reason.EXTRAPOLATION, error, error),

@@ -36,10 +36,12 @@ def simulated(target: Target, baseline: Estimate) -> Estimate | Declined | None:
 
 def simulator_check(models: Nuisances, logged: Estimate) -> SimulatorCheck | None:
     """None if there are no simulators."""
-    if not models.simulators or models.replay is None:
+    if not models.simulators:
         return None
-    returns, unexplained = models.replay, models.simulators.unexplained
+    if (unexplained := models.simulators.unexplained) < calibration.EXACT_STEPS:
+        return SimulatorCheck(True, unexplained, None)
+    returns = np.asarray(models.replay)
     miss = float(np.median(np.abs(returns.mean(axis=1) - logged.value)))
     noise = 2 * returns.std() / math.sqrt(returns.shape[1]) + logged.interval().width / 2
     is_near = miss <= noise + calibration.FAILED_REPLAY * models.returns.totals.std()
-    return SimulatorCheck(bool(is_near or unexplained < calibration.EXACT_STEPS), unexplained, miss)
+    return SimulatorCheck(bool(is_near), unexplained, miss)

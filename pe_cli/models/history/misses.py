@@ -92,8 +92,9 @@ class Misses:
     def __bool__(self) -> bool:
         return bool(len(self.points))
 
-    def repeated(self, here: np.ndarray, actions: np.ndarray, outcome: Outcome) -> Outcome:
-        """The outcomes of some simulated steps, had those near a miss gone as that did."""
+    def repeated(self, here: np.ndarray, actions: np.ndarray, outcome: Outcome) -> Outcome | None:
+        """The outcomes of some simulated steps, had those near a miss gone as that did. None if
+        no step is near one."""
         points, logged = self._points(here, actions, outcome.observations), self.logged
         squares = squared_distances(points, self.points)
         # A barrier stops only a like action, that would get further than the logged step did.
@@ -111,6 +112,8 @@ class Misses:
         nearer = (squares < least[fails, None]).mean(axis=1)
         is_at = (nearer <= NEARER_SHARES[0]) & self.is_barrier[nearest[fails]]
         fails[fails] = is_at | (is_thin & (nearer <= NEARER_SHARES[1]))
+        if not fails.any():
+            return None
         is_moved = fails & self.is_move[nearest]
         return Outcome(
             np.where(fails, logged.ended[nearest], outcome.ended),

@@ -5,16 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pe_cli.data.matrices import Dense
-from pe_cli.data.transitions import Transitions, number_successors
-from pe_cli.models.crossfit import Fold
 from pe_cli.models.history.bases import phases
 from pe_cli.models.history.rollouts import Totals, Visit
 from pe_cli.models.history.world import Surprises, World
-from pe_cli.models.lstd import Basis, Equations
-from pe_cli.models.question import Question
-from pe_cli.models.sample import Sample
-from pe_cli.system.once import cached_property
 
 LAMBDA = 0.8
 VALUE_RIDGE = 1e-4
@@ -59,32 +52,33 @@ class Occupancy:
         return surprises.rewards + question.gamma * onward
 
 
-class _Simulated(Sample):
-    @cached_property
-    def folds(self) -> list[Fold]:
-        """Rollouts are plentiful, so none is held out."""
-        return [Fold.whole(self.n).reversed()]
-
-
 def _values(world: World, visits: list[Visit]) -> np.ndarray:
-    """By LSTD(λ), with the rollouts as its episodes."""
-    question, totals = world.question, Totals.of(len(visits[0].rollouts), world.question, visits)
-    rollouts = np.concatenate([each.rollouts for each in visits])
-    order = np.argsort(rollouts, kind="stable")
-    states, rewards, ended = (
-        np.concatenate([getattr(each, name) for each in visits])[order]
-        for name in ("states", "rewards", "ended")
-    )
-    steps = np.repeat(np.arange(len(visits)), [len(each.rollouts) for each in visits])[order]
-    features, shapes = world.bases.of_states(states), phases(steps, question.horizon)
+    """By LSTD(λ), with the rollouts as its episodes. Since φ_t is the step's phases times the
+    state's features, and no φ follows a rollout's last step,
+
+        A = Σ z_t (φ_t − γ φ_{t+1})ᵀ = Σ (z_t − γ z_{t−1}) φ_tᵀ
+
+    needs products only with those features.
+    """
+    question, count = world.question, len(visits[0].rollouts)
+    gamma, totals = question.gamma, Totals.of(count, question, visits)
+    shapes = phases(np.arange(len(visits)), question.horizon)
+    width = world.bases.of_states(visits[0].states[:1]).shape[1]
     if len(visits) == 1:
-        return np.zeros((shapes.shape[1], features.shape[1]), np.float32)
-    features = (shapes[:, :, None] * features[:, None, :]).reshape(len(features), -1)
-    # A rollout that was cut off ends with the value of its rest.
-    ends = np.append(steps[1:] == 0, True)
-    rewards[ends] += question.gamma * totals.rest * totals.late * ~ended[ends]
-    successors = number_successors(ends, np.zeros(len(ends), bool))
-    data = Transitions(Dense(features), successors, rewards, ends, ends)
-    sample = _Simulated(world.sample.source, data, np.arange(ends.sum()), world.sample.seed)
-    equations = Equations(Basis(sample, None), Question(question.gamma), lam=LAMBDA)
-    return equations.path(VALUE_RIDGE)[-1].astype(np.float32).reshape(shapes.shape[1], -1)
+        return np.zeros((shapes.shape[1], width), np.float32)
+    size = shapes.shape[1] * width
+    a, b, traces = np.zeros((size, size)), np.zeros(size), np.zeros((count, size), np.float32)
+    for visit, shape in zip(visits, shapes, strict=True):
+        features, rewards = world.bases.of_states(visit.states), visit.rewards
+        if visit is visits[-1]:  # a rollout that was cut off ends with the value of its rest
+            rewards = rewards + gamma * totals.rest * totals.late[visit.rollouts] * ~visit.ended
+        changes = (shape[:, None] * features[:, None, :]).reshape(traces.shape)
+        changes += np.float32(gamma * (LAMBDA - 1)) * traces
+        traces *= np.float32(gamma)
+        traces += changes
+        a += np.kron(shape, changes.T @ features)
+        b += rewards.astype(np.float32) @ traces
+        traces = traces[~visit.ended] if visit.ended.any() else traces
+    ridges = np.append(1e-12, np.full(size - 1, VALUE_RIDGE))  # which spare the constant
+    a += sum(len(each.rollouts) for each in visits) * np.diag(ridges)
+    return np.linalg.solve(a, b).astype(np.float32).reshape(-1, width)

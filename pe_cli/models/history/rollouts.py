@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # A rollout stops at this discount, or after MOST_STEPS. Its late rewards are then continued.
 SPENT_DISCOUNT = 0.02
 MOST_STEPS = 2000
+# With fewer rollouts, threads would spend their steps waiting for the GIL.
+THREADED_ROLLOUTS = 4000
 
 # From the step, the numbers of the running rollouts and their observations, to their actions.
 Act = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
@@ -55,6 +57,7 @@ class Visit(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     ended: np.ndarray
+    is_overruled: bool  # by a miss, in some rollout
 
 
 def step_count(question: Question) -> int:
@@ -87,11 +90,12 @@ def visits(
             for member, own in zip(members, map(slice, cuts, cuts[1:]), strict=True)
             if own.stop > own.start
         ]
-        parts = thread_map(lambda job: job[0].step(*job[1:]), jobs)
+        run = thread_map if len(live) >= THREADED_ROLLOUTS else map
+        parts = run(lambda job: job[0].step(*job[1:]), jobs)
         outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
-        if misses:
-            outcome = misses.repeated(now.observations, coded, outcome)
-        yield Visit(step, live, states, actions, outcome.rewards, outcome.ended)
+        overruled = misses.repeated(now.observations, coded, outcome) if misses else None
+        outcome = overruled or outcome
+        yield Visit(step, live, states, actions, outcome.rewards, outcome.ended, bool(overruled))
         now = encoder.after(now, actions, world.levels.nearest(outcome.observations))
         now, live = now.take(~outcome.ended), live[~outcome.ended]
         if not len(live):
