@@ -212,7 +212,8 @@ def start_process(*args, env=None, before=None, **flags):
     """pe in a process of its own. `before` is Python code to run there first."""
     script = f"{before or ''}\nfrom pe_cli.main import main\nmain()"
     return subprocess.Popen(
-        [sys.executable, "-c", script, *arguments(*args, **flags)],
+        # With -B, since on a full disk Python would keep half a file of bytecode.
+        [sys.executable, "-B", "-c", script, *arguments(*args, **flags)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

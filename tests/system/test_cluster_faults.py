@@ -67,7 +67,6 @@ def test_a_read_only_install(install):
 @pytest.mark.parametrize("limit", [0, 200, 5000, 60000])
 def test_a_full_disk_leaves_nothing_that_looks_whole(limit):
     before = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
-    before += "; import sys; sys.dont_write_bytecode = True"  # Python would keep half a file
     flags = {"algo": "saga", "epochs": 5, "out": "a", "resume": True}
     expected = run(MC, algo="saga", epochs=5)
     _, errors = in_process("run", data=MC, before=before, code=1, **flags)
