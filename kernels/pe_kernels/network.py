@@ -22,13 +22,15 @@ from numba.extending import get_cython_function_address, intrinsic
 from numba.np.arrayobj import populate_array
 
 from pe_kernels.jit import inline_with, kernel
+from pe_kernels.simd import prefetch
 
 Arrays = tuple[np.ndarray, ...]
 
 # Beyond this the logistic function is 0 or 1, to single precision.
 _SATURATED = 16.0
 # So many rows stay in the cache while they are turned into columns.
-_GATHERED_ROWS = 64
+_GATHERED_ROWS = 32
+_LINE = 16  # numbers in a cache line
 
 llvmlite.binding.add_symbol(
     "pe_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
@@ -41,8 +43,12 @@ def run_forward(
 ) -> None:
     """At these rows of the inputs. The last layer also reads them, if it has the weights to."""
     first, last, width = reads[0], len(states) - 1, inputs.shape[1]
+    entries = _flat(inputs)
     for start in range(0, len(rows), _GATHERED_ROWS):
         some = rows[start : start + _GATHERED_ROWS]
+        for row in rows[start + _GATHERED_ROWS : start + 2 * _GATHERED_ROWS]:
+            for column in range(0, width + _LINE - 1, _LINE):
+                prefetch(entries, row * width + min(column, width - 1))
         for column in range(width):
             out = first[column, start:]
             for place in range(len(some)):

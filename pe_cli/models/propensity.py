@@ -1,7 +1,4 @@
-"""Behaviour cloning: a policy's mean choice as a smooth function of the state.
-
-Of the logged discrete actions, that is the propensity model.
-"""
+"""Behaviour cloning: a policy's mean choice as a smooth function of the state."""
 
 import numpy as np
 
@@ -12,8 +9,6 @@ from pe_cli.models.ridge import RidgeRegression
 from pe_cli.models.sample import Sample
 
 RIDGES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
-# No estimated propensity is less than this times the action's share of all rows.
-LEAST_PROPENSITY = 0.2
 
 
 class Clone:
@@ -40,8 +35,3 @@ class Clone:
     @property
     def residuals(self) -> np.ndarray:
         return self.choices - self.held_out
-
-    def propensities(self) -> np.ndarray:
-        """The probability of each row's discrete action, out of fold."""
-        overall = self.choices @ self.choices.mean(axis=0)
-        return np.clip((self.held_out * self.choices).sum(axis=1), LEAST_PROPENSITY * overall, 1)

@@ -119,6 +119,13 @@ class Rows:
         return np.concatenate([actions.numbers(np.asarray(c.actions)) for c in self.logs.chunks()])
 
     @cached_property
+    def of_sample(self) -> np.ndarray:
+        """The place here of each row of `models.sample`."""
+        sample = self.models.sample
+        episodes = np.searchsorted(self.logs.roster.origins, sample.roster.origins)
+        return self.sampled.firsts[episodes][sample.row_episodes] + sample.ages
+
+    @cached_property
     def tried(self) -> np.ndarray:
         """The numbers of the discrete actions whose outcome was ever seen."""
         return np.flatnonzero(np.bincount(self.taken[self.ledger.weights > 0]))

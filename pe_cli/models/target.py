@@ -160,19 +160,14 @@ class Target:
 
     @cached_property
     def importance_ratios(self) -> np.ndarray | None:
-        """π(a|s) / μ(a|s) for each row. None for continuous actions that come without ratios."""
-        models, data = self.models, self.models.sample.data
+        """`row_ratios` at the sample's rows, by its `choices` there."""
+        models, sample = self.models, self.models.sample
         if self.choices is None or not models.action_set.count:
             return self.ratios
-        if data.behavior is not None:
-            propensities = np.exp(data.behavior)
-        elif models.is_tabular:
-            propensities = self.mdp.logged.flat[self.mdp.counting.pairs]
-        elif models.has_points:
-            propensities = models.clone.propensities()
-        else:
+        if (propensities := models.rows.propensities) is None:
             return None
-        ratios = (self.choices[: data.n] * models.taken.choices).sum(axis=1) / propensities
+        rows = models.rows.of_sample
+        ratios = self.choices[np.arange(sample.n), models.rows.taken[rows]] / propensities[rows]
         return ratios if np.isfinite(ratios).all() else None
 
     @property
@@ -254,7 +249,7 @@ class Target:
 
     @cached_property
     def row_ratios(self) -> np.ndarray | None:
-        """As `importance_ratios`, but for every logged row, and given its whole history."""
+        """π(a|h) / μ(a|h) for each logged row. None for continuous actions without ratios."""
         rows = self.models.rows
         if not self.has_choices:
             return rows.ledger.ratios

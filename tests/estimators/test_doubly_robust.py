@@ -15,6 +15,8 @@ from pe_cli.estimators.methods.stagewise import stagewise
 from pe_cli.estimators.thin_labels import less_pairs
 from pe_cli.models import blend, stages
 from pe_cli.models.crossfit import deal_folds
+from pe_cli.models.first_look import first_look
+from pe_cli.models.history import scores
 from pe_cli.models.labels import LabelMeans
 from reference import decisions
 from reference import estimators as twins
@@ -134,6 +136,59 @@ def test_logged_propensities_give_a_short_episode_its_value_whatever_the_logger_
 
     assert Method.STAGEWISE in [each.method for each in found.answer.estimates]
     assert holds(found.value, -0.6)
+
+
+def test_hundreds_of_actions_are_coded_by_their_effects(monkeypatch):
+    rng = np.random.default_rng(0)
+    shown, actions, slopes = (
+        rng.normal(size=(3000, 1)),
+        rng.integers(150, size=3000),
+        rng.normal(size=150),
+    )
+    logs = {"observations": shown, "actions": actions, "behavior_probs": np.full(3000, 1 / 150)}
+    logs |= {"rewards": rng.normal(slopes[actions] * shown[:, 0], 0.1), "terminals": actions >= 0}
+    logs["gamma"] = 1.0
+    monkeypatch.setattr("pe_cli.models.rows.BATCH_CHOICES", 100_000)
+    target = target_of(logs, lambda own: np.where(own[:, 0] > 0, slopes.argmax(), slopes.argmin()))
+    rows = target.models.rows
+
+    assert len(rows.batches()) > 3 and rows.regressions.coded.codes.shape[1] < 5
+    assert (logs["rewards"] - target.row_values.taken).var() < 0.25 * logs["rewards"].var()
+    best = np.maximum(slopes.max() * shown[:, 0], slopes.min() * shown[:, 0])
+    assert np.corrcoef(target.row_values.here, best)[0, 1] > 0.8
+    assert (target.chances == (slopes[actions] * shown[:, 0] == best)).all()
+
+
+@pytest.mark.parametrize("harm", [0, 0.5])
+def test_one_step_is_diagnosed_in_full_only_if_the_errors_go_with_the_propensities(harm):
+    rng = np.random.default_rng(0)
+    shown, hidden = rng.normal(size=(2, 1500))
+    chances = 1 / (1 + np.exp(-shown - hidden))
+    actions = 1 * (rng.random(1500) < chances)
+    logs = {"observations": shown[:, None], "actions": actions, "terminals": actions >= 0}
+    logs |= {"rewards": rng.normal(shown + harm * hidden), "gamma": 1.0}
+    models = target_of(
+        logs | {"behavior_probs": np.where(actions, chances, 1 - chances)}, always
+    ).models
+
+    assert (first_look(models) is None) == bool(models.histories.findings.confounding) == bool(harm)
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 1000), st.integers(0, 3))
+def test_the_smoother(seed, codes):
+    rng = np.random.default_rng(seed)
+    states, actions = np.split(rng.standard_normal((2500, 2 + codes), np.float32), [2], axis=1)
+    values = np.column_stack([np.sin(states[:, 0]), rng.normal(size=2500), np.ones(2500)])
+    smoother = scores.Smoother(states, actions, 10)
+    smoother.kept_rows = scores.BLOCK_ROWS  # so the second block is made again
+    crossed = [action * state for action in actions.T for state in states.T]
+    terms = np.column_stack([smoother.curves(np.hstack([states, actions])), *crossed]).astype(float)
+    ridge = scores.RIDGE + scores.ROUNDING_RIDGE * np.square(terms).sum()
+    centred = values - values.mean(axis=0)
+    weights = np.linalg.solve(terms.T @ terms + ridge * np.eye(terms.shape[1]), terms.T @ centred)
+
+    assert smoother.residuals(values) == pytest.approx(centred - terms @ weights, abs=0.01)
 
 
 @settings(max_examples=10)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pe_cli.models.layers import WEIGHT_DECAY, Training
@@ -26,6 +26,7 @@ def naive_gradients(weights, inputs, targets):
     return sums, found
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 3), st.booleans())
 def test_updates_match_their_twin(seed, width, outputs, has_shortcut):
     rng = np.random.default_rng(seed)

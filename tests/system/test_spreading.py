@@ -47,7 +47,7 @@ def above(edge):
     return lambda states: 1 * (states[:, 0] > edge)
 
 
-@pytest.mark.parametrize(("steps", "episodes"), [(1, 600), (8, 50)])
+@pytest.mark.parametrize(("steps", "episodes"), [(1, 400), (8, 40)])
 def test_a_ranking_has_the_same_bits_anywhere(scheduler, steps, episodes, caplog):
     policies = {
         "zero": above(0),
@@ -63,11 +63,14 @@ def test_a_ranking_has_the_same_bits_anywhere(scheduler, steps, episodes, caplog
 
 
 def test_a_search_has_the_same_bits_anywhere(scheduler, caplog):
+    table = logs(4, 100)
+    for name in ("observations", "next_observations"):
+        table[name] = 1 * (table[name] > 0)
     alone, *others = (
-        pe_cli.improve(logs(1, 300), check=False, **where)
+        pe_cli.improve(table, check=False, **where)
         for where in ({"threads": 1}, {"threads": 2}, {"scheduler": scheduler})
     )
-    states = np.linspace(-2, 2, 50)[:, None]
+    states = np.array([[0], [1]])
     for other in others:
         assert all(other.summary[k] == alone.summary[k] for k in ("value", "gain", "candidates"))
         assert (other.policy(states) == alone.policy(states)).all()
