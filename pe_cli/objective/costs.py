@@ -2,9 +2,9 @@
 
 import numpy as np
 
-# For each entry of the features: a pass in single precision, and how many times that in double.
+# For each entry of the features: a pass in single precision. In double precision, passes and
+# samples both cost twice as much.
 PASS = 35
-DOUBLE_PASS = 2.2
 # Making an entry in NumPy, or keeping one in fresh memory.
 ENTRY = 300
 LOADING_NUMBA = 3e10

@@ -1,8 +1,4 @@
-"""A and C of a few sampled rows, factored, to precondition a `DenseSystem`.
-
-Rows are drawn by their leverage under an earlier sample (Cohen et al., 2015), since an even draw
-misses the rare states on which some features rest.
-"""
+"""A and C of a few sampled rows, factored, to precondition a `DenseSystem`."""
 
 import operator
 from dataclasses import replace
@@ -16,54 +12,27 @@ from pe_cli.data.transitions import Transitions
 from pe_cli.linalg.span import Span
 from pe_cli.objective.assembly import Moments, assemble
 from pe_cli.objective.dense_system import DenseSystem
+from pe_cli.objective.leverage import Drawn, unseen_directions
 from pe_cli.system.interrupts import abandonable
 from pe_cli.system.threads import ranges, thread_each, thread_map
 
-PILOT_ROWS_PER_FEATURE = 2
 BATCH_ROWS = 4096
-# Leverage is estimated from this many random directions.
-PROBES = 8
-# This share of the sample is drawn evenly, in case those estimates mislead.
-EVEN_SHARE = 0.3
-# Single precision serves while its rounding, summed over directions in which the features have a
-# mean square of 1, stays below this.
-MOST_ROUNDING = 0.3
 # The sample may end no episode. This share of the slowest decay keeps its A regular.
 SHIFT = 0.1
 # The errors of this many rows of the highest leverage are watched one by one.
 WATCHED_ROWS = 512
-
-
-def pilot_span(system: DenseSystem, rng: np.random.Generator) -> Span:
-    """From rows drawn evenly. They also show whether the system needs double precision."""
-    rows = np.sort(rng.choice(system.n, PILOT_ROWS_PER_FEATURE * system.d, replace=False))
-
-    def squares(piece: tuple[int, int]) -> np.ndarray:
-        features = system.whitened(system.features(rows[slice(*piece)], is_precise=True).T)
-        return features @ features.T
-
-    c = reduce(operator.iadd, thread_map(squares, ranges(len(rows), 2))) / len(rows)
-    c[np.diag_indices(system.d)] += system.ridges
-    span, few = abandonable(Span, c), rows[:: 1 + len(rows) // WATCHED_ROWS]
-    rounding = system.features(few) - system.features(few, is_precise=True)
-    probe = system.folded(span.unwhiten(rng.standard_normal(len(span.basis))))
-    if np.mean((rounding @ probe) ** 2) > MOST_ROUNDING**2:
-        system.states = system.states.in_double()
-    return span
+# If some features are dropped as dependent, and over this share of them are kept with pivots within
+# this factor of the floor, then the values turn on just where the line falls.
+MOST_DOUBTFUL, NEAR_FLOOR = 0.02, 100
 
 
 class Preconditioner:
     """With traces, A is near C (C − λ(C − A₀))⁻¹ A₀, where A₀ is that of one step. So its inverse
     is near λ C⁻¹ + (1 − λ) A₀⁻¹, and single rows are all that need be drawn."""
 
-    def __init__(
-        self, system: DenseSystem, earlier: Span, count: int, rng: np.random.Generator
-    ) -> None:
-        problem, chances = system.problem, _chances(system, earlier, count, rng)
-        # Each row is in or out by its chance, and the rows that are in are spread over the log.
-        rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0))
-        self.rows, self.weights = rows, 1 / (system.n * chances[rows])
-        a, self.c = _sampled_moments(system, rows, self.weights)
+    def __init__(self, system: DenseSystem, drawn: Drawn, rng: np.random.Generator) -> None:
+        problem, self.drawn = system.problem, drawn
+        a, self.c = _sampled_moments(system, *drawn)
         self.system, self.span = system, abandonable(Span, self.c)
         self.lam = min(system.decays.mean() / problem.gamma, 1) if problem.gamma else 0.0
         slowest = max(1 - problem.gamma, 1 / problem.episodes.survey.longest_episode)
@@ -73,13 +42,16 @@ class Preconditioner:
         square /= self.units
         square /= self.units[:, None]
         self.factors = abandonable(linalg.lapack.dgetrf, square.T, overwrite_a=True)[:2]
-        self.watched = system.features(
-            rows[np.argsort(chances[rows], kind="stable")[-WATCHED_ROWS:]]
-        )
+        rarest = np.argsort(drawn.weights, kind="stable")[:WATCHED_ROWS]
+        self.watched = system.features(drawn.rows[rarest])
+        pivots = (self.span.lower.diagonal() / self.units) ** 2
+        doubtful = np.mean(pivots < NEAR_FLOOR * self.span.floor)
+        self.has_clear_rank = len(basis) == system.d or doubtful <= MOST_DOUBTFUL
         self.spans_the_rows = len(basis) == system.d or self._spans_the_rows(rng)
 
     def __call__(self, residual: np.ndarray, transposed: bool = False) -> np.ndarray:
         span, solved = self.span, np.zeros(len(residual))
+        residual = span.project(residual) if transposed else residual
         scaled = residual[span.basis] / self.units
         solved[span.basis] = (
             linalg.lu_solve(self.factors, scaled, int(not transposed), check_finite=False)
@@ -95,41 +67,13 @@ class Preconditioner:
         return np.array([np.sqrt(abs(theta @ self.c @ theta)), largest])
 
     def _spans_the_rows(self, rng: np.random.Generator) -> bool:
-        """False if the other rows have more outside the sample's span than counts as rounding."""
-        probe = _unseen_directions(self.system, self.span, rng, 1)
+        """False if the other rows have more outside the sample's span than could be rounding."""
+        probe = unseen_directions(self.system, self.span, rng, 1)
         squares = np.mean(self.system.values(probe, is_precise=True)[0] ** 2)
-        return bool(squares <= self.span.floor * np.sum((probe.T * self.system.scales) ** 2))
-
-
-def _unseen_directions(
-    system: DenseSystem, span: Span, rng: np.random.Generator, count: int
-) -> np.ndarray:
-    random = rng.standard_normal((count, system.d)) / system.scales
-    return (random - span.project(random)).T
-
-
-def _chances(system: DenseSystem, span: Span, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's chance to be among about `count`, by how much it may add to A and to C."""
-    probes = span.unwhiten(rng.standard_normal((len(span.basis), PROBES)))
-    probes += _unseen_directions(system, span, rng, PROBES) / np.sqrt(span.floor)
-    here, there = system.values(probes)
-    there -= here
-    own, differences = (np.einsum("ij,ij->i", each, each, dtype=float) for each in (here, there))
-    coupling = system.ratios * np.sqrt(own * differences)
-    half = (1 - EVEN_SHARE) * count / 2
-    uneven = _in_proportion(own, half) + _in_proportion(coupling, half)
-    return np.minimum(EVEN_SHARE * count / system.n + uneven, 1)
-
-
-def _in_proportion(sizes: np.ndarray, total: float) -> np.ndarray:
-    """Chances that add up to `total`, and follow the sizes until they reach 1."""
-    chances = np.zeros(len(sizes))
-    while (rest := sizes[chances < 1].sum()) > 0:
-        certain = np.count_nonzero(chances >= 1)
-        chances = np.where(chances < 1, np.minimum(sizes * ((total - certain) / rest), 1), 1)
-        if np.count_nonzero(chances >= 1) <= certain + 0.01 * total:
-            break
-    return chances
+        return bool(
+            squares
+            <= NEAR_FLOOR**0.5 * self.span.floor * np.sum((probe.T * self.system.scales) ** 2)
+        )
 
 
 def _sampled_moments(

@@ -12,7 +12,8 @@ import numpy as np
 
 from pe_cli.objective import costs
 from pe_cli.objective.dense_system import DenseSystem
-from pe_cli.objective.preconditioner import Preconditioner, pilot_span
+from pe_cli.objective.leverage import draw_rows
+from pe_cli.objective.preconditioner import Preconditioner
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers.base import Draws, Solver
 from pe_cli.solvers.settings import SolverSettings
@@ -81,8 +82,9 @@ class Descent(Stateful):
 
     @property
     def has_given_up(self) -> bool:
-        """Assembling A from every row is by now the cheaper way."""
-        return self.sample_rows > self.system.n / 2
+        """Assembling A from every row is by now the cheaper way, or the only sure one."""
+        is_unclear = self.built is not None and not self.built[1].has_clear_rank
+        return is_unclear or self.sample_rows > self.system.n / 2
 
     @property
     def preconditioner(self) -> Preconditioner:
@@ -93,8 +95,9 @@ class Descent(Stateful):
         while not self.built or self.built[0] < last:
             level = self.built[0] + 1 if self.built else 0
             rng = np.random.default_rng([self.seed, 2, level])
-            span = self.built[1].span if self.built else pilot_span(self.system, rng)
-            self.built = level, Preconditioner(self.system, span, self._rows_at(level), rng)
+            earlier = self.built[1].span if self.built else None
+            drawn = draw_rows(self.system, earlier, self._rows_at(level), rng)
+            self.built = level, Preconditioner(self.system, drawn, rng)
         return self.built[1]
 
     def advance(self) -> None:
@@ -137,10 +140,10 @@ class Descent(Stateful):
 
     def _take_up_sample(self) -> None:
         """The solution of least norm has nothing outside the span, which a new sample may move.
-        And the first sample may have shown that single precision will not do."""
+        And it may have shown that single precision will not do."""
         span = self.preconditioner.span
         is_moved = len(span.basis) < self.system.d and self.x.any()
-        if is_moved or (self.count == 1 and not self.system.is_single):
+        if is_moved or not self.system.is_single:
             self.x = span.project(self.x)
             self.moves, self.products = self.moves[:0], self.products[:0]
             self.residual = self._true_residual()
@@ -157,7 +160,8 @@ class Descent(Stateful):
 
     def _whiten(self, vectors: np.ndarray) -> np.ndarray:
         span = self.preconditioner.span
-        return span.whiten(span.project(vectors).T)
+        # Next states are projected onto the span, so the adjoint's equations are too.
+        return span.whiten((span.project(vectors) if self.is_adjoint else vectors).T)
 
     def batches(self) -> list[np.ndarray]:
         """The (start, stop) runs of rows for each step of this epoch. No row comes twice."""
@@ -217,7 +221,6 @@ class Descent(Stateful):
         rate = math.log(sizes[-1 - WINDOW] / sizes[-1]) / WINDOW if sizes[-1] else 0.0
         left = math.log(max(sizes[-1] / (TOLERANCE * np.linalg.norm(self._whiten(self.target))), 3))
         passes = costs.sample_in_passes(system.n, system.d, self._rows_at(self.level + 1))
-        passes /= 1 if system.is_single else costs.DOUBLE_PASS
         # A larger sample is taken to halve the passes. The second test ends a slow crawl.
         return not (left < 2 * passes * rate and len(sizes) < WINDOW + 4 * passes)
 

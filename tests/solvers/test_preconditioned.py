@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pe_cli
 from pe_cli.features.spec import Spec
 from pe_cli.features.unformed import Unformed
-from pe_cli.objective import costs, dense_system, preconditioner
+from pe_cli.objective import costs, dense_system, leverage, preconditioner
 from pe_cli.objective.dense_system import DenseSystem
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers import preconditioned
@@ -99,7 +99,7 @@ def test_epochs_match_the_twin(lam, off_policy, monkeypatch):
         ours.append(descent.x)
     objective, sample = Objective(data, lam), descent.preconditioner
     shift = preconditioner.SHIFT * (1 - data.gamma)
-    inverse, c = twin.preconditioner(objective, sample.rows, sample.weights, shift)
+    inverse, c = twin.preconditioner(objective, *sample.drawn, shift)
     assert len(epochs[0]) >= 4
     np.testing.assert_allclose(ours, list(twin.iterates(objective, 0.9, inverse, c, epochs)), 1e-6)
 
@@ -134,12 +134,17 @@ def test_rare_and_dependent_features_get_the_least_norm_solution(flags, monkeypa
 
 
 def test_a_sample_that_misses_a_feature_is_not_trusted(monkeypatch):
-    monkeypatch.setattr(preconditioner, "EVEN_SHARE", 1.0)
+    monkeypatch.setattr(leverage, "EVEN_SHARE", 1.0)
     data = wide(walk(width=5))
     data.phi[:, 0] = data.next_phi[:, 0] = 0
     data.phi[np.flatnonzero(data.timeouts)[3] + 1, 0] = 1
     result = run(data.write("a.h5"))
     assert Objective(data).gap(result.theta) < 1e-8
+    assert result["route"] == "dense factorisation"
+
+
+def test_features_with_no_clear_rank_are_left_to_assembly():
+    result = run(write("a.h5", walk(width=1), gamma=0.5), features="rbf:bins=30,width=3")
     assert result["route"] == "dense factorisation"
 
 
