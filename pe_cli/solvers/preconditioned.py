@@ -257,7 +257,7 @@ class Preconditioned(Solver):
         descent, system = self.descent, self.descent.system
         return {
             "route": f"SVRG preconditioned from {descent.sample_rows} sampled rows",
-            "reason": f"passes over {system.d} dense features cost less than assembling A",
+            "reason": f"{system.n} rows of {system.d} dense features are many",
             "precision": "single" if system.is_single else "double",
         }
 
@@ -265,4 +265,4 @@ class Preconditioned(Solver):
     def is_exhausted(self) -> bool:
         sizes = self.descent.sizes
         is_flat = len(sizes) > WINDOW and sizes[-1] > 0.9 * sizes[-1 - WINDOW]
-        return bool(self.descent.is_settled and is_flat)
+        return bool(self.descent.is_settled and is_flat and self.settings.epochs is None)

@@ -169,7 +169,9 @@ def test_kernel_features_are_made_as_they_are_needed(width, precision, flags, mo
     result, direct = (pe_cli.evaluate(logs, algo=algo, **flags) for algo in ("auto", "lstd"))
     assert result.summary["settings"]["precision"] == precision
     states = logs["observations"]
-    np.testing.assert_allclose(result.predict(states), direct.predict(states), atol=5e-3)
+    errors, values = result.predict(states) - direct.predict(states), direct.predict(states)
+    assert np.linalg.norm(errors) < 3e-4 * np.linalg.norm(values)
+    assert np.abs(errors).max() < 3e-3 * np.abs(values).max()
     assert result.summary["model_value"] == pytest.approx(direct.summary["model_value"], rel=2e-4)
     for name, figure in direct.summary["holdout"].items():
         assert result.summary["holdout"][name] == (figure and pytest.approx(figure, rel=1e-3))
