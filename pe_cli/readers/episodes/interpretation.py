@@ -61,7 +61,7 @@ FINDING_EPISODES: tuple[Stage, ...] = (
         segmentation.settle_ends,
     ),
     ((), segmentation.mark_losses),
-    ((), segmentation.end_at_horizon),
+    ((rewards.observed_outcome,), segmentation.end_at_horizon),
     ((endings.no_ends, rewards.copied_outcome), segmentation.drop_steps_with_no_next_state),
 )
 ROW_BY_ROW: tuple[Stage, ...] = (

@@ -8,6 +8,7 @@ from pe_cli.readers.episodes.findings import Finding
 from pe_cli.readers.episodes.marks import rows_of
 from pe_cli.readers.episodes.motion import LEAST_ENDS, UNLIKELY
 
+RARE_MATCH = 1e-3
 TIMING = (
     "Pass `reward_timing='arriving'` if a row's reward came on reaching its state, as in dm_env "
     "and Dreamer, or `reward_timing='leaving'` if it came after its action"
@@ -132,22 +133,27 @@ def _is_copied(draft: Draft, column: Vector) -> bool:
         pairs = np.flatnonzero(goes_on[:-1])
         if not len(pairs) or (values[pairs] != values[pairs + 1]).any():
             return False
-    counts = np.unique(values[pairs], return_counts=True)[1]
     if column.array.in_table:  # a join copies outcomes, so even a few episodes are asked about
-        return len(counts) > 1
-    # The chance of no change, were rewards drawn afresh. A value that is nearly all proves little.
-    return bool(counts @ np.log(counts / len(pairs)) <= np.log(UNLIKELY))
+        return len(np.unique(values[pairs])) > 1
+    return _log_chance(values[pairs]) <= np.log(UNLIKELY)
+
+
+def _log_chance(values: np.ndarray) -> float:
+    """That values drawn afresh would all match these. One that is nearly all proves little."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ np.log(counts / len(values)))
 
 
 def observed_outcome(draft: Draft) -> Finding | None:
     """In one-step logs. A model would read the reward off that column, and see no action matter."""
     log, motion = draft.log, draft.motion
-    column, space = log.rewards or log.outcomes, log.space("observations")
-    if not (column and space):
+    column, timeline = log.rewards or log.outcomes, draft.timeline
+    is_one_step = timeline.terminated.all() and timeline.lengths.max() == 1
+    if not (column and log.actions and is_one_step and (space := log.space("observations"))):
         return None
     rewards = np.nan_to_num(column.stored(0, motion.size))
     is_copy = (motion.states.algebra() == rewards[:, None]).all(axis=0)
-    if not is_copy.any() or (rewards == rewards[0]).all():
+    if not is_copy.any() or _log_chance(rewards) + np.log(len(is_copy)) > np.log(RARE_MATCH):
         return None
     return Finding(
         f"the observation's '{space.names[np.argmax(is_copy)]}' equals the reward in every row, so "
