@@ -1,7 +1,7 @@
 """What every feature map is, and what it may know of the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -16,9 +16,11 @@ from pe_cli.data.part import Encoder, rows_per_chunk
 from pe_cli.data.schema import Dimension
 from pe_cli.data.transitions import Transitions
 from pe_cli.system.errors import InputError
+from pe_cli.system.threads import thread_each
 
 MOST_DENSE_FEATURES = 20_000
 SAMPLE_ROWS = 20_000
+BLOCK_ROWS, BLOCK_ENTRIES = 512, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,23 @@ class Frame:
         given = ",".join(f"{name}={value:.10g}" for name, value in settings.items() if value)
         names = [dimension.name for dimension in self.observed.dimensions]
         return f"{kind}:{given}".rstrip(":"), names, self.low, self.high
+
+
+def in_blocks(
+    encode: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    width: int,
+    dtype: type = np.float64,
+) -> np.ndarray:
+    """`encode(rows)`, on threads, and in blocks that stay in the cache."""
+    out: np.ndarray = np.empty((len(rows), width), dtype)
+    size = max(BLOCK_ROWS, BLOCK_ENTRIES // max(width, 1))
+
+    def fill(start: int) -> None:
+        out[start : start + size] = encode(rows[start : start + size])
+
+    thread_each(fill, range(0, len(rows), size))
+    return out
 
 
 def spans(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pe_cli.data.matrices import Dense
-from pe_cli.features.base import FeatureMap, Frame, require_width
+from pe_cli.features.base import FeatureMap, Frame, in_blocks, require_width
 from pe_cli.features.inputs import Inputs
-from pe_cli.system.threads import ranges, thread_each
+from pe_cli.system.threads import ranges
 
 MOST_CENTERS = 8000
 ROWS_PER_CENTER = 20
@@ -20,7 +20,6 @@ DEFAULT_CENTERS = 500
 MOST_DIRECTIONS = 64
 MOST_PAIRED = 18
 SEEDING_ROWS_PER_CENTER = 8
-BLOCK_ROWS = 512
 WHITENED_AT_ONCE = 256
 JITTER = 1e-9
 
@@ -124,19 +123,16 @@ class Kernel(FeatureMap):
 
     def encoded(self, observations: np.ndarray, dtype: type) -> np.ndarray:
         """Whitening loses digits, so only its result is ever rounded to `dtype`."""
-        features: np.ndarray = np.empty((len(observations), self.width), dtype)
 
-        def encode(start: int) -> None:
-            rows = slice(start, start + BLOCK_ROWS)
-            block = self.unwhitened(observations[rows])
+        def encode(rows: np.ndarray) -> np.ndarray:
+            block = self.unwhitened(rows)
             bumps, half = block[:, self.bumps], len(self.centers) // 2
             # The whitening is triangular, which saves a quarter of the work.
             bumps[:, half:] = bumps @ self.whitening[:, half:]
             bumps[:, :half] = bumps[:, :half] @ self.whitening[:half, :half]
-            features[rows] = block
+            return block
 
-        thread_each(encode, range(0, len(features), BLOCK_ROWS))
-        return features
+        return in_blocks(encode, observations, self.width, dtype)
 
     def unwhitened(self, observations: np.ndarray) -> np.ndarray:
         """With `fold`, this gives the values of fixed weights without the cost of whitening."""

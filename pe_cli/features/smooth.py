@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from pe_cli.data.matrices import Dense
-from pe_cli.features.base import MOST_DENSE_FEATURES, FeatureMap, Frame, require_width
+from pe_cli.features.base import MOST_DENSE_FEATURES, FeatureMap, Frame, in_blocks, require_width
 
 # A full grid of frequencies or centres is the default up to this many features.
 FULL_GRID = 4096
@@ -58,20 +58,21 @@ class Polynomial(FeatureMap):
         return len(self.degrees)
 
     def __call__(self, observations: np.ndarray) -> Dense:
-        features = np.empty((len(observations), self.width))
-        # A term has few factors, so only those are multiplied, a cache-sized block at a time.
+        # A term has few factors, so only those are multiplied.
         factors = max(1, int(np.count_nonzero(self.degrees, axis=1).max()))
         axes = np.argsort(self.degrees == 0, axis=1, kind="stable")[:, :factors]
         top = int(self.degrees.max())
         picks = (axes * (top + 1) + np.take_along_axis(self.degrees, axes, axis=1)).T
-        for start in range(0, len(features), 512):
-            points = 2 * self.unit(observations[start : start + 512]) - 1
+
+        def encode(block: np.ndarray) -> np.ndarray:
+            points = 2 * self.unit(block) - 1
             table = np.polynomial.legendre.legvander(points, top).reshape(len(points), -1).T.copy()
             product = table[picks[0]]
             for pick in picks[1:]:
                 product *= table[pick]
-            features[start : start + 512] = product.T
-        return Dense(features)
+            return product.T
+
+        return Dense(in_blocks(encode, observations, self.width))
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,10 @@ class Fourier(FeatureMap):
         return len(self.frequencies)
 
     def __call__(self, observations: np.ndarray) -> Dense:
-        angles = self.unit(observations) @ (np.pi * self.frequencies.T)
-        return Dense(np.cos(angles, out=angles))
+        rates = np.pi * self.frequencies.T
+        return Dense(
+            in_blocks(lambda rows: np.cos(self.unit(rows) @ rates), observations, self.width)
+        )
 
 
 @dataclass(frozen=True)
@@ -136,11 +139,14 @@ class Radial(FeatureMap):
     def __call__(self, observations: np.ndarray) -> Dense:
         from scipy.spatial.distance import cdist
 
-        distances = cdist(self.unit(observations), self.centers, "sqeuclidean")
-        # A bump that no state comes near must count as unvisited, not as a tiny feature.
-        bumps = np.exp(-0.5 * distances / self.sigma**2)
-        bumps[bumps < 1e-16] = 0
-        return Dense(np.column_stack([bumps, np.ones(len(bumps))]))
+        def encode(block: np.ndarray) -> np.ndarray:
+            distances = cdist(self.unit(block), self.centers, "sqeuclidean")
+            # A bump that no state comes near must count as unvisited, not as a tiny feature.
+            bumps = np.exp(-0.5 * distances / self.sigma**2)
+            bumps[bumps < 1e-16] = 0
+            return np.column_stack([bumps, np.ones(len(bumps))])
+
+        return Dense(in_blocks(encode, observations, self.width))
 
 
 def simplest_terms(dimensions: int, highest: int, terms: int) -> np.ndarray:

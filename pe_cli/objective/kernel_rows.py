@@ -1,7 +1,6 @@
 """Rows with kernel features, held as the kernel's points, which take a small share of the room."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,14 +14,12 @@ from pe_cli.data.part import Part
 from pe_cli.data.survey import Columns, Spread
 from pe_cli.data.transitions import Transitions
 from pe_cli.features.actions import ActionCoding, trace_shares
+from pe_cli.features.base import in_blocks
 from pe_cli.features.kernel import Kernel
 from pe_cli.features.unformed import Unformed
 from pe_cli.objective.routes import SOLVER_NUMBERS, Preconditioning
 from pe_cli.system.shortage import Shortages
-from pe_cli.system.threads import thread_map
 from pe_kernels.layout import Blocks
-
-CACHED_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,9 @@ class KernelRows:
 
     def _as_points(self, chunk: Transitions) -> Transitions:
         rows = Transitions(
-            Dense(_in_pieces(self.kernel.points, chunk.states.algebra())),
+            Dense(
+                in_blocks(self.kernel.points, chunk.states.algebra(), self.kernel.metric.shape[1])
+            ),
             chunk.successors,
             chunk.rewards,
             chunk.terminals,
@@ -129,8 +128,8 @@ class KernelRows:
         )
         return replace(
             rows,
-            actions=_in_pieces(self.coding.numbers, taken),
-            choices=_in_pieces(self.coding.numbers, choices),
+            actions=in_blocks(self.coding.numbers, taken, len(self.leads)),
+            choices=in_blocks(self.coding.numbers, choices, len(self.leads)),
             inherits=trace_shares(self.actions, choices, taken),
         )
 
@@ -139,8 +138,3 @@ def single_block(data: Transitions, width: int) -> Blocks:
     """For features that are used as they are."""
     ones = np.ones((len(data.states), 1))
     return Blocks(np.array([width]), ones[: data.n], ones)
-
-
-def _in_pieces(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-    pieces = (rows[start : start + CACHED_ROWS] for start in range(0, len(rows), CACHED_ROWS))
-    return np.concatenate(list(thread_map(function, pieces)))
