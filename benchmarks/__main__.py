@@ -19,6 +19,9 @@ SPEED = (
     "reading",
     "tables",
     "growth",
+    "ranking",
+    "ranking_growth",
+    "spreading",
     "release",
 )
 SOLVERS = ("tuning", "one_pass")

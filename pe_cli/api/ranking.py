@@ -149,7 +149,12 @@ def _judged(
     # The first policy goes alone. It fits the models that all share, and those are spread instead.
     found = [Judged.of(appraiser.appraise(Target(setup.models))), judge(first)]
     bar.update(1)
-    found += spread(judge, others, lambda done: bar.update(1 + done))
+    if is_fixed and not settings.scheduler:  # a solver plans for all the threads and all the memory
+        for done, each in enumerate(others, 2):
+            found.append(judge(each))
+            bar.update(done)
+    else:
+        found += spread(judge, others, lambda done: bar.update(1 + done))
     return dict(zip([LOGGED, *(each.name for each in policies)], found, strict=True))
 
 
