@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import h5py
 import numpy as np
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import pe_cli
-from benchmarks.harness import ROOT, Bench, heading, row
+from benchmarks.harness import LAST_RELEASE, ROOT, Bench, heading, row
 from benchmarks.tasks.catalogue import STEADY, TASKS
 from benchmarks.tasks.policies import Greedy
 from benchmarks.tasks.task import Task
 from benchmarks.tasks.worlds import Finite
 
 SEEDS, SEEDS_FOR_STATES = 10, 2
+MANY_ROWS, GROWN_TASKS = 300_000, ("cart-pole", "mountain car", "pendulum", "acrobot", "upright")
 
 Logs = dict[str, np.ndarray]
 
@@ -55,6 +58,23 @@ def measure(bench: Bench) -> None:
         f"{(ours < boosted).sum()} tasks of {len(ours)}.\n"
     )
     _hard_cases(bench)
+    _many_rows(bench)
+
+
+def _many_rows(bench: Bench) -> None:
+    """State values from a model that has grown, beside the last release's, which did not."""
+    folder, path = bench.data / "tasks", bench.scratch / "many.h5"
+    print()
+    heading("task", "centres", "RMS error of states", "release 0.2")
+    for task in map(TASKS.get, GROWN_TASKS):
+        with h5py.File(path, "w") as file:
+            file.update(replace(task, rows=MANY_ROWS).logs(0, folder))
+        known, errors = task.known_states(folder), []
+        for command in (partial(bench.released, commit=LAST_RELEASE), bench.command):
+            features = command(path, "--gamma", task.gamma).summary["settings"]["features"]
+            errors.append(_rms_error(pe_cli.load(bench.scratch / "run").predict, known))
+        centers = features.split("=")[1].split(",")[0]
+        row(task.name + "†" * task.is_held_out, centers, *(f"{each:.3g}" for each in errors[::-1]))
 
 
 def _cell(result: pe_cli.Result) -> str:

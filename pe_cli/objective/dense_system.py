@@ -45,11 +45,9 @@ class DenseSystem:
             data, self.blocks, self.columns = rows.data, rows.blocks, problem.columns
             self.states = replace(rows.states, precision=np.float32)
         else:
+            compacted = map(problem.rows.recipe.compact, problem.episodes.chunks())
             chunks = (
-                replace(
-                    chunk, states=SingleDense(problem.rows.recipe.narrow(chunk.states).algebra())
-                )
-                for chunk in problem.episodes.chunks()
+                replace(each, states=SingleDense(each.states.algebra())) for each in compacted
             )
             data = combine.join_stream(chunks, self.n, problem.episodes.survey.counts["states"])
             self.blocks, self.columns = single_block(data, problem.d), np.arange(problem.d)
@@ -80,9 +78,8 @@ class DenseSystem:
             )
             return sums[1, problem.visited] / self.n + self.ridges * theta
         # Each run goes over its successor's first rows again, so it must be much longer than that.
-        count = min(
-            self.n * self.d // PIECE_ENTRIES, self.n // (4 * self.reach(FADED)), MOST_PIECES
-        )
+        most = min(self.n // (4 * self.reach(FADED)), MOST_PIECES)
+        count = min(self.n * self.d // PIECE_ENTRIES, most)
         runs = np.array(ranges(self.n, count + count % 2))
         return self.error_in(runs, theta, reward_weight, is_precise)
 

@@ -53,10 +53,8 @@ class Preconditioner:
         span, solved = self.span, np.zeros(len(residual))
         residual = span.project(residual) if transposed else residual
         scaled = residual[span.basis] / self.units
-        solved[span.basis] = (
-            linalg.lu_solve(self.factors, scaled, int(not transposed), check_finite=False)
-            / self.units
-        )
+        scaled = linalg.lu_solve(self.factors, scaled, int(not transposed), check_finite=False)
+        solved[span.basis] = scaled / self.units
         if self.lam:
             solved += self.lam * (span.unwhiten(span.whiten(residual)) - solved)
         return span.project(solved)
@@ -70,10 +68,8 @@ class Preconditioner:
         """False if the other rows have more outside the sample's span than could be rounding."""
         probe = unseen_directions(self.system, self.span, rng, 1)
         squares = np.mean(self.system.values(probe, is_precise=True)[0] ** 2)
-        return bool(
-            squares
-            <= NEAR_FLOOR**0.5 * self.span.floor * np.sum((probe.T * self.system.scales) ** 2)
-        )
+        length = np.sum((probe.T * self.system.scales) ** 2)
+        return bool(squares <= NEAR_FLOOR**0.5 * self.span.floor * length)
 
 
 def _sampled_moments(

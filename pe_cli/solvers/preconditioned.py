@@ -253,6 +253,10 @@ class Preconditioned(Solver):
     def theta(self) -> np.ndarray:
         return self.problem.widen(self.descent.x) if self.epoch else self.problem.start.copy()
 
+    def dual(self) -> np.ndarray | None:
+        """SVRG's results have a w, which is zero at the solution."""
+        return np.zeros(self.problem.d) if self.settings.algo == "svrg" else None
+
     def resolved(self) -> dict[str, Any]:
         descent, system = self.descent, self.descent.system
         return {
