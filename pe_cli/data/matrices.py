@@ -17,6 +17,7 @@ MOST_FEATURES = 2**31 - 1
 # Fourth powers of features must stay finite.
 LARGEST_NUMBER = 1e60
 _PRODUCT_ROWS, _CACHED_ENTRIES = 1 << 14, 1 << 17
+_LONG_ROW = 1024
 # Data with chunks this large will need Numba anyway.
 _COMPILED_ENTRIES = 1 << 20
 # Searching for a column's number costs what clearing this many places of a table does.
@@ -145,8 +146,13 @@ class Dense(FeatureMatrix):
         return Dense(self.values.take(columns, axis=1))
 
     def widen_ranges(self, low: np.ndarray, high: np.ndarray) -> None:
-        np.minimum(low, self.values.min(axis=0, initial=np.inf), out=low)
-        np.maximum(high, self.values.max(axis=0, initial=-np.inf), out=high)
+        # NumPy is slow to reduce short rows, so many are laid side by side first.
+        width = self.values.shape[1]
+        abreast = 1 + _LONG_ROW // max(width, 1)
+        whole = len(self) - len(self) % abreast
+        for rows in (self.values[:whole].reshape(-1, abreast * width), self.values[whole:]):
+            for pick, bound in ((np.minimum, low), (np.maximum, high)) if rows.size else ():
+                pick(bound, pick.reduce(pick.reduce(rows).reshape(-1, width)), out=bound)
 
     def mark_used(self, used: np.ndarray) -> None:
         for rows in (self.values[:64], self.values):  # the first few usually settle it
