@@ -257,7 +257,7 @@ def test_a_scikit_learn_pipeline_with_words_in_and_out(zipmap):
     model = make_pipeline(encoder, LogisticRegression()).fit(inputs, np.array(WORDS)[kinds])
     exported = to_onnx(model, inputs[:1], options={LogisticRegression: {"zipmap": zipmap}})
     Path("model.onnx").write_bytes(exported.SerializeToString())
-    logs = inputs.assign(action=rng.choice(WORDS, 90), reward=sizes, terminal=True)
+    logs = inputs.assign(action=rng.choice(WORDS, 90), reward=-sizes, terminal=True)
     asked = {"states": np.column_stack([kinds, sizes]), "obs_keys": "kind,size"}
     labels = choices(logs, "model.onnx", **asked).argmax(axis=1)
     assert np.array(sorted(WORDS))[labels].tolist() == model.predict(inputs).tolist()

@@ -147,6 +147,8 @@ def _log_chance(values: np.ndarray) -> float:
 def observed_outcome(draft: Draft) -> Finding | None:
     """In one-step logs. A model would read the reward off that column, and see no action matter."""
     log, motion = draft.log, draft.motion
+    if draft.convention.reward_timing:
+        return None
     column, timeline = log.rewards or log.outcomes, draft.timeline
     is_one_step = timeline.terminated.all() and timeline.lengths.max() == 1
     if not (column and log.actions and is_one_step and (space := log.space("observations"))):
@@ -157,8 +159,9 @@ def observed_outcome(draft: Draft) -> Finding | None:
         return None
     return Finding(
         f"the observation's '{space.names[np.argmax(is_copy)]}' equals the reward in every row, so "
-        "it was not known before the action",
-        "Leave it out, by naming the others in `obs_keys`.",
+        "it may not have been known before the action",
+        "Leave it out, by naming the others in `obs_keys`. If the reward truly is that number, "
+        "whatever the action, pass `reward_timing='leaving'`.",
     )
 
 
