@@ -9,6 +9,8 @@ PASS = 35
 ENTRY = 300
 LOADING_NUMBA = 3e10
 USUAL_PASSES = 20
+# Assembly is exact and compiles nothing, so passes must be this many times cheaper.
+LEAST_SAVING = 1.5
 LEAST_ROWS_PER_FEATURE = 16
 # Below this many entries, even plain SVRG's passes take only milliseconds.
 LEAST_ENTRIES = 1 << 22
@@ -33,4 +35,4 @@ def preconditioning_pays(n: int, d: int, kernel_width: int) -> bool:
     assembly = 3.5 * d * d + kernel_width * (3 * kernel_width + 2 * ENTRY)
     passes = USUAL_PASSES + 1.5 * sample_in_passes(n, d, first_sample_rows(n, d))
     iterating = LOADING_NUMBA / n + d * (PASS * passes + ENTRY * (not kernel_width))
-    return iterating < assembly
+    return LEAST_SAVING * iterating < assembly
