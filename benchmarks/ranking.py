@@ -1,5 +1,6 @@
 """`pe rank` on one-step logs, beside five-fold doubly robust on LightGBM, and from the shell."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -46,6 +47,7 @@ def warm_up() -> None:
 
 
 def cpu_seconds(work: Callable[[], Result]) -> tuple[float, Result]:
+    gc.collect()  # so that the last run's memory is free
     start = time.process_time()
     result = work()
     return time.process_time() - start, result

@@ -1,6 +1,9 @@
 """`pe rank` and `pe improve` on two threads, beside one."""
 
+import gc
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +11,8 @@ from benchmarks.harness import Bench, duration, heading, row, seconds
 from benchmarks.ranking import warm_up
 from benchmarks.ranking_growth import improving, offers, sequences
 from pe_cli.system.threads import computing, thread_each
+
+MANY = "rank, sequences of 2e4 rows, 21 policies"
 
 
 def measure(bench: Bench) -> None:
@@ -20,14 +25,32 @@ def measure(bench: Bench) -> None:
             partial(offers, 200_000, policies=20, has_propensities=False),
         ),
         ("rank, sequences of 2e4 rows, 3 policies", partial(sequences, bench)),
-        ("rank, the same, 21 policies", partial(sequences, bench, policies=21)),
+        (MANY, partial(sequences, bench, policies=21)),
         ("rank, sequences of 1e5 rows, 3 policies", partial(sequences, bench, 100_000)),
         ("improve, 2e4 single steps", partial(improving, 20_000)),
         ("matrix products alone", lambda: _products),
     ):
         work = make()
-        one, two = (seconds(partial(work, threads=count)) for count in (1, 2))
+        one, two = (_seconds(work, threads=count) for count in (1, 2))
         row(name, duration(one), duration(two), f"{one / two:.2f}")
+        if name == MANY:
+            two = _on_processes(bench, work)
+            row("the same, on two Dask workers", duration(one), duration(two), f"{one / two:.2f}")
+
+
+def _seconds(work: Callable[..., object], **where: Any) -> float:
+    gc.collect()  # so that the last run's memory is free
+    return seconds(partial(work, **where))
+
+
+def _on_processes(bench: Bench, work: Callable[..., object]) -> float:
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster:
+        where = {"scheduler": cluster.scheduler_address, "threads": 2}
+        sequences(bench, 2000)(**where)  # so that the workers have imported pe
+        return _seconds(work, **where)
 
 
 def _products(threads: int) -> None:
