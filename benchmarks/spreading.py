@@ -13,6 +13,7 @@ from benchmarks.ranking_growth import improving, offers, sequences
 from pe_cli.system.threads import computing, thread_each
 
 MANY = "rank, sequences of 2e4 rows, 21 policies"
+TRIMMING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
 def measure(bench: Bench) -> None:
@@ -44,10 +45,11 @@ def _seconds(work: Callable[..., object], **where: Any) -> float:
 
 
 def _on_processes(bench: Bench, work: Callable[..., object]) -> float:
+    import dask
     from distributed import LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster:
+    with dask.config.set({TRIMMING: None}), LocalCluster(n_workers=2, **options) as cluster:
         where = {"scheduler": cluster.scheduler_address, "threads": 2}
         sequences(bench, 2000)(**where)  # so that the workers have imported pe
         return _seconds(work, **where)

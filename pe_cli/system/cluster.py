@@ -1,11 +1,12 @@
 """Work on a Dask cluster, whose workers see the same files and have pe installed."""
 
 import logging
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -67,7 +68,9 @@ class Cluster:
             for place, future in finished:
                 report()
                 with _left_to_the_caller():
-                    yield numbers[place], cloudpickle.loads(future.result())
+                    yield numbers[place], pickle.loads(future.result())
+        with suppress(Exception):  # a worker may have gone, or lack pe
+            self.client.run(_forget_work)
 
     def as_finished(
         self, tasks: Iterable[Callable[..., Output]], *shared: Any
@@ -168,6 +171,16 @@ def _left_to_the_caller() -> Iterator[None]:
         log.warning("A job runs here, since the cluster could not do it: %r", error)
 
 
+@lru_cache(1)
+def _unpickled(work: bytes) -> Callable[[Any], Any]:
+    """A worker's pieces share one copy, and whatever that goes on to fit."""
+    return pickle.loads(work)
+
+
+def _forget_work() -> None:
+    _unpickled.cache_clear()
+
+
 def _on_copies(piece: bytes, work: bytes) -> bytes:
     import cloudpickle
 
@@ -178,7 +191,7 @@ def _on_copies(piece: bytes, work: bytes) -> bytes:
             raise PeError("the job was cancelled")
 
     with reporting_to(stop_if_cancelled):
-        return cloudpickle.dumps(cloudpickle.loads(work)(cloudpickle.loads(piece)))
+        return cloudpickle.dumps(_unpickled(work)(pickle.loads(piece)))
 
 
 def _in_turn(task: Callable[..., Output], *shared: Any) -> Output:
