@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from pe_cli.features.stored import coding_fields, coding_from
 from pe_cli.policies.learned import LearnedPolicy
 from pe_cli.readers.columns.dense import Vector
 from pe_cli.readers.containers.hdf5 import atomic_hdf5, open_hdf5, require_format
-from pe_cli.readers.containers.nodes import Group
+from pe_cli.readers.containers.nodes import Group, Node
 from pe_cli.readers.formats.facts import read_vector
 from pe_cli.readers.formats.feature_maps import load_map
+from pe_cli.solvers.status import Status
 from pe_cli.store import older
 from pe_cli.store.folder import LAST_ITERATE, WEIGHTS
 from pe_cli.store.trajectories import save_map
@@ -58,8 +60,10 @@ def read_model(run: Path) -> Model:
         require_format(root)
         if (seen := root.find("seen")) is None:
             raise InputError(f"{path} is damaged, or is not a run's weights. Pass a run's folder.")
-        theta, feature_map, w = _theta(root), _feature_map(root), root.find("w")
         status, reads_observations = map(root.attribute, ("status", "reads_observations"))
+        # An iterate that blew up may be larger than any input is allowed to be.
+        read = _unchecked if status == Status.DIVERGED else read_vector
+        theta, feature_map, w = _theta(root, read), _feature_map(root), root.find("w")
         try:
             acting = (
                 _read_acting(group) if isinstance(group := root.find("actions"), Group) else None
@@ -89,7 +93,7 @@ def read_model(run: Path) -> Model:
         mask = read_vector(seen) != 0
         return Model(
             theta,
-            read_vector(w) if w else None,
+            read(w) if w else None,
             mask,
             feature_map,
             bool(reads_observations),
@@ -151,10 +155,14 @@ def _picture(group: Group) -> dict[str, Any]:
     return stored | {"against": stored["against"].item().decode()}
 
 
-def _theta(root: Group) -> np.ndarray:
+def _unchecked(node: Node) -> np.ndarray:
+    return np.ravel(Vector(node).array.read())
+
+
+def _theta(root: Group, read: Callable[[Node], np.ndarray] = read_vector) -> np.ndarray:
     if (node := root.find("theta")) is None:
         raise InputError(f"{root.file} has no dataset 'theta'. Store the weights under that name.")
-    return read_vector(node)
+    return read(node)
 
 
 def _feature_map(root: Group) -> FeatureMap | None:

@@ -4,6 +4,7 @@ import signal
 import threading
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -121,11 +122,14 @@ def test_real_signals(number, code):
 
 
 def test_a_run_that_is_done_stays_as_it_is():
-    for code, flags in ((0, {}), (3, {"max_epochs": 2}), (4, {"step": 99, "dual_step": 9})):
+    overflowing, huge = {"step": 99, "dual_step": 9}, {"step": 1, "dual_step": 1}
+    for code, flags in ((0, {}), (3, {"max_epochs": 2}), (4, overflowing), (4, huge)):
         folder = run(MC, algo="saga", code=code, **flags).folder
         before = {path: path.stat().st_mtime_ns for path in folder.glob("[!.]*")}
         run(MC, algo="saga", out=folder, resume=True, code=code, threads=1, **flags)
         assert {path: path.stat().st_mtime_ns for path in before} == before
+    with h5py.File(folder / "last_iterate.h5") as file:
+        assert np.abs(file["theta"]).max() > 1e60
 
 
 @pytest.mark.parametrize(
