@@ -39,6 +39,8 @@ MOST_INPUTS = 1000
 MOST_ENTRIES = 1 << 24
 # A rule is fitted to the predicted gains, moved this share of the way to the raw scores.
 RAW_SHARE = 0.25
+# In standard errors. The stack is weighed on these same rows, which flatters it by one or two.
+SURE_SCORE = 3.0
 LEARNED = "the action with the highest doubly robust score"
 
 
@@ -133,7 +135,9 @@ class Scores:
 
 
 def improve_one_step(models: Nuisances, search: Search) -> Found:
-    """The logging policy's own choices win only if they are better by a standard error."""
+    """For one step, the logging policy's own choices win only if they are better by a standard
+    error. In a sequence the scores are of one changed step, and noise that is followed at every
+    step can lose far more than they show. So there the clone stays unless it is surely beaten."""
     scores = Scores(models)
     learned, gains, raw = scores.fitted
     ours = learned.greedy(gains, scores.states)
@@ -146,7 +150,8 @@ def improve_one_step(models: Nuisances, search: Search) -> Found:
     def trial(name: str) -> Record:
         chances = ours if name == LEARNED else policies[name].outputs(scores.states)
         lead, error = scores.lead(chances, ours)
-        return {"changes": [np.nan], "score": scores.lead(chances)[0], "lead": lead - error}
+        lead += SURE_SCORE * error if name == CLONE and not models.logs.is_one_step else -error
+        return {"changes": [np.nan], "score": scores.lead(chances)[0], "lead": lead}
 
     leads = {name: search.tried(name, partial(trial, name))["lead"] for name in policies}
     best = max(reversed(leads), key=leads.__getitem__)

@@ -174,6 +174,15 @@ def test_improve_is_not_led_astray(world, best):
     assert chances[:, best([0])[0]].mean() > (0.9 if world.ends else 0.45)
 
 
+def test_confounded_sequences_keep_the_logging_policy_unless_a_change_is_sure():
+    """The treatment's small gain is lost in the noise of these weights."""
+    logs = [Triage(harm=5, steps=6).logs(100, seed, with_propensities=True) for seed in range(4)]
+
+    results = [pe_cli.improve(each, holdout=0, check=False) for each in logs]
+
+    assert sum(each.record.policy == "a clone of the logging policy" for each in results) >= 3
+
+
 def test_a_verdict_knows_what_the_training_episodes_showed():
     logs = Triage().logs(400, with_propensities=True)
 
