@@ -44,6 +44,7 @@ class Preconditioner:
         self.factors = abandonable(linalg.lapack.dgetrf, square.T, overwrite_a=True)[:2]
         rarest = np.argsort(drawn.weights, kind="stable")[:WATCHED_ROWS]
         self.watched = system.features(drawn.rows[rarest])
+        self.usual = system.features(np.arange(0, system.n, 1 + system.n // WATCHED_ROWS))
         pivots = (self.span.lower.diagonal() / self.units) ** 2
         doubtful = np.mean(pivots < NEAR_FLOOR * self.span.floor)
         self.has_clear_rank = len(basis) == system.d or doubtful <= MOST_DOUBTFUL
@@ -63,6 +64,10 @@ class Preconditioner:
         """Of its values: their root mean square, and the largest among rare states."""
         largest = np.abs(self.watched @ self.system.folded(theta)).max()
         return np.array([np.sqrt(abs(theta @ self.c @ theta)), largest])
+
+    def spread(self, theta: np.ndarray) -> float:
+        """The standard deviation of its values."""
+        return float((self.usual @ self.system.folded(theta)).std())
 
     def _spans_the_rows(self, rng: np.random.Generator) -> bool:
         """False if the other rows have more outside the sample's span than could be rounding."""

@@ -38,6 +38,10 @@ LEAST_GAIN = 2.5
 # are estimated at these shares of their size: in the mean square, and at worst.
 TOLERANCE = 1e-3
 VALUE_TOLERANCES = np.array([1e-4, 3e-3])
+# A constant in the rewards makes the values large, while their differences are what is used. So
+# their size counts as at most this many times their spread, down to LEAST_SIZE of it.
+MOST_SPREADS = 30.0
+LEAST_SIZE = 1e-6
 # Progress is judged over this many epochs.
 WINDOW = 4
 SAMPLE_GROWTH = 3
@@ -210,7 +214,10 @@ class Descent(Stateful):
         errors = [solve(self.residual, self.is_adjoint)]
         for earlier in np.flatnonzero(self.sizes > 3 * size)[-1:]:
             errors.append((self.x - self.iterates[earlier]) * size / (self.sizes[earlier] - size))
-        allowed = VALUE_TOLERANCES * solve.sizes(self.x)
+        sizes = solve.sizes(self.x)
+        if not self.is_adjoint:
+            sizes = np.clip(MOST_SPREADS * solve.spread(self.x), LEAST_SIZE * sizes, sizes)
+        allowed = VALUE_TOLERANCES * sizes
         return all((solve.sizes(error) <= allowed).all() for error in errors)
 
     def _is_slow(self) -> bool:

@@ -177,6 +177,21 @@ def test_kernel_features_are_made_as_they_are_needed(width, precision, flags, mo
         assert result.summary["holdout"][name] == (figure and pytest.approx(figure, rel=1e-3))
 
 
+def test_a_constant_in_the_rewards_hides_no_error_in_the_differences_of_values(monkeypatch):
+    monkeypatch.setattr("pe_cli.estimators.appraisal.Appraiser.appraise", lambda *_: None)
+    logs = walk(width=4)
+    logs["timeouts"] |= logs.pop("terminals")
+    logs["rewards"] += 1e4
+    flags = {"gamma": 0.9, "features": "kernel:centers=30,length=4"}
+
+    found, direct = (
+        pe_cli.evaluate(logs, algo=algo, **flags).predict(logs["observations"])
+        for algo in ("auto", "lstd")
+    )
+
+    assert (found - direct).std() < 0.01 * direct.std()
+
+
 @pytest.mark.parametrize("algo", ["auto", "svrg"])
 def test_resuming_and_threads_change_no_bits(algo, monkeypatch):
     monkeypatch.setattr("pe_cli.estimators.appraisal.Appraiser.appraise", lambda *_: None)
