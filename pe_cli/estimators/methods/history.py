@@ -109,8 +109,10 @@ def corrected(
         return replace(estimate, unsupported=Leaving.of(world, pilot).share)
     source, seed, ridge = world.sample.source, world.sample.seed, trust.ridge
     occupancy = Occupancy.of(world, pilot)
-    is_dose = world.steps.terminals.all() and not world.steps.is_discrete
-    weights_of = LocalWeights(occupancy, ridge, actor) if is_dose else RowWeights(occupancy, ridge)
+    if world.steps.terminals.all() and not world.steps.is_discrete:
+        weights_of: RowWeights = LocalWeights(occupancy, ridge, actor)
+    else:
+        weights_of = RowWeights(occupancy, ridge)
     wanted = (
         _effort(world)
         * growth(world.sample.n) ** 0.5

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pe_cli.models.history.rollouts import Member, Outcome, Visit
+from pe_cli.models.history.rollouts import Outcome, Variant, Visit
 from pe_cli.models.history.steps import Encoder, Situation
 
 # This share of the logged rows lies beyond each edge.
@@ -36,19 +36,10 @@ class Edges(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Confined:
+class Confined(Variant):
     """Another member, which is shown no running mean beyond the edges."""
 
-    member: Member
     edges: Edges
-
-    @property
-    def draws(self) -> int:
-        return self.member.draws
-
-    @property
-    def randoms(self) -> tuple[int, ...]:
-        return self.member.randoms
 
     def step(
         self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass
 from threading import RLock
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
@@ -51,6 +52,21 @@ class Member(Protocol):
         self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray
     ) -> Outcome:
         """`inputs` code the situation and the action."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A member that changes another's steps, and takes the same random numbers."""
+
+    member: Member
+
+    @property
+    def draws(self) -> int:
+        return self.member.draws
+
+    @property
+    def randoms(self) -> tuple[int, ...]:
+        return self.member.randoms
 
 
 class Visit(NamedTuple):

@@ -15,7 +15,7 @@ from pe_cli.models.history.conditionals import (
     with_and_without_terms,
 )
 from pe_cli.models.history.contests import Contest, winners
-from pe_cli.models.history.rollouts import Member, Outcome
+from pe_cli.models.history.rollouts import Member, Outcome, Variant
 from pe_cli.models.history.steps import Encoder, Situation, Steps
 from pe_cli.models.history.successors import Successors
 
@@ -77,20 +77,11 @@ def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain
 
 
 @dataclass(frozen=True)
-class Rewarded:
+class Rewarded(Variant):
     """Another member's steps, with other rewards."""
 
-    member: Member
     encoder: Encoder
     reward: Expectation
-
-    @property
-    def draws(self) -> int:
-        return self.member.draws
-
-    @property
-    def randoms(self) -> tuple[int, ...]:
-        return self.member.randoms
 
     def step(
         self, now: Situation, actions: np.ndarray, inputs: np.ndarray, uniforms: np.ndarray
