@@ -59,7 +59,8 @@ class Counting:
         self.actions, columns = np.unique(numbers, return_inverse=True)
         self.shape = self.copies * self.states, len(self.actions)
         self.pairs = self.here * len(self.actions) + columns
-        self.discounts = min(question.gamma, MOST_DISCOUNT) * ~data.terminals
+        self.discount = min(question.gamma, MOST_DISCOUNT)
+        self.discounts = self.discount * ~data.terminals
 
     def table(self, choices: np.ndarray | None) -> np.ndarray:
         """A policy's choices at the sample's states, as (states, actions) probabilities."""
@@ -138,7 +139,7 @@ class CountedMdp:
         is_known = (here >= 0) & (there >= 0) & (counting.actions[columns] == numbers)
         ratios = 1.0 if counting.ratios is None else np.asarray(data.ratios)
         weights = ratios * is_known / np.where(self.totals > 0, self.totals, np.inf)[pairs]
-        discounts = min(counting.question.gamma, MOST_DISCOUNT) * ~data.terminals
+        discounts = counting.discount * ~data.terminals
         return Moves(pairs, there, data.rewards, discounts, weights, here[other.starts])
 
     def completed(self, policy: np.ndarray) -> np.ndarray:

@@ -48,9 +48,8 @@ def counted(target: Target, baseline: Estimate) -> Estimate | None:
     visits = mdp.visits(shown)  # up to the first step that the logs do not show
     leaving = visits @ (missing * (missing > 1e-9))
     share = min(float(leaving.sum()), 1)
-    assumed = float(values[-1][mdp.sample_moves.starts].mean()) - float(
-        visits.sum(axis=0) @ mdp.chain(shown)[0]
-    )
+    value = values[-1][mdp.sample_moves.starts].mean()
+    assumed = float(value - visits.sum(axis=0) @ mdp.chain(shown)[0])
     bounds = models.limits if target.is_logging_policy else models.return_range
     # What is left of a horizon shrinks as it passes, and rewards by the step shrink with it.
     left = float(np.linspace(1, 0, len(leaving) + 1)[:-1] @ leaving)

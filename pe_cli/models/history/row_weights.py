@@ -38,10 +38,11 @@ class LocalWeights(RowWeights):
         self.world, self.actor, rows = occupancy.world, actor, occupancy.world.sample.source.n
         batch, surprises = next(self.world.surprises())
         chosen, again = self._chosen(batch, 0), self._chosen(batch, 1)
-        squares = np.square(chosen - self._logged(batch)).sum(axis=1)
+        logged = self._logged(batch)
+        squares = np.square(chosen - logged).sum(axis=1)
         share = min(NEAR_SHARE * (USUAL_ROWS / rows) ** 0.2, 1)
         self.reach = float(np.quantile(squares, share)) + 1e-12
-        kernel = self._kernel(chosen, self._logged(batch))
+        kernel = self._kernel(chosen, logged)
 
         # One more feature, by block elimination: only the part that φ leaves of it is new.
         slopes = np.linalg.solve(self.gram, kernel @ surprises.pairs * (rows / len(kernel)))
@@ -66,9 +67,7 @@ class LocalWeights(RowWeights):
 
     def _chosen(self, batch: Batch, draw: int) -> np.ndarray:
         count, coding = batch.sample.n, self.world.encoder.actions
-        rng, choose = (
-            np.random.default_rng([batch.sample.seed, 8, draw]),
-            started(self.actor, count),
-        )
+        rng = np.random.default_rng([batch.sample.seed, 8, draw])
+        choose = started(self.actor, count)
         choices = choose(batch.sample.points[:count].copy(), np.arange(count), rng)
         return coding.numbers(choices[:, : len(coding.center)])

@@ -130,9 +130,8 @@ class Encoder:
     @property
     def habits(self) -> np.ndarray:
         """The places, among a situation's codes, of the actions' two faster running means."""
-        signals = self.first(self.states.center[None]).memory.shape[2]
-        own = np.arange(min(self.action_signals, signals))
-        return len(self.is_flag) + np.append(own, signals + own)
+        by_decay = np.arange(self.means.start, self.means.stop).reshape(MEANS, -1)
+        return by_decay[:2, : self.action_signals].ravel()
 
     @property
     def means(self) -> slice:
