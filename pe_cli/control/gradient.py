@@ -13,9 +13,9 @@ import numpy as np
 
 from pe_cli.data.policy import Policy, Stepper
 from pe_cli.models.history.heads import softmax
-from pe_cli.models.history.rollouts import step_count
+from pe_cli.models.history.rollouts import step_count, stretches
 from pe_cli.models.history.world import World
-from pe_cli.models.layers import Training
+from pe_cli.models.layers import Training, predict
 from pe_cli.policies.neural import NeuralPolicy, RecurrentPolicy
 from pe_cli.policies.perceptron import forward
 
@@ -148,17 +148,19 @@ class Optimiser:
         if self.critic is None:
             blank = np.zeros((situations.shape[1] + 1, 1))
             self.critic = Training(random_layers(CRITIC_HIDDEN, blank, rng), BATCH_ROWS)
-        values = self.center + self.scale * forward(self.critic.weights, situations)[:, 0]
+        values = self.center + self.scale * predict(self.critic.weights, situations)[:, 0]
 
         # Backwards: each rollout's λ-return, mixed with the critic's value, from the next step on.
         onward, returns, is_used = np.zeros(self.count), [], []
         cuts = np.cumsum([len(each.rollouts) for each in visits])[:-1]
-        for visit, age, value in reversed(
-            list(zip(visits, ages, np.split(values, cuts), strict=True))
+        is_beyond = np.concatenate([world.is_beyond(each) for each in stretches(visits)])
+        penalties = np.split(self.penalty * is_beyond, cuts)
+        for visit, age, value, penalty in reversed(
+            list(zip(visits, ages, np.split(values, cuts), penalties, strict=True))
         ):
             ended = visit.ended | (age + 1 >= (horizon or np.inf))
             is_open = ~ended & (visit is visits[-1])
-            rewards = visit.rewards - self.penalty * world.is_beyond(visit)
+            rewards = visit.rewards - penalty
             own = np.where(is_open, value, rewards + gamma * onward[visit.rollouts] * ~ended)
             onward[visit.rollouts] = LAMBDA * own + (1 - LAMBDA) * value
             returns.append(own)
@@ -191,7 +193,7 @@ class Optimiser:
                 return np.log((chances * own).sum(axis=1) + 1e-12), own - chances
             return -np.square((own - scores) / noise).sum(axis=1) / 2, (own - scores) / noise**2
 
-        before = likelihood(forward(actor.weights, inputs), draws)[0]
+        before = likelihood(predict(actor.weights, inputs), draws)[0]
         rate = POLICY_RATE * (0.2 + 0.8 * remaining) * (2 if is_discrete else noise.mean())
         for rows in self._batches(experience):
             scores = actor.outputs(inputs, rows)

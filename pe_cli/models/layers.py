@@ -1,4 +1,4 @@
-"""Training the small neural networks, whose layers `policies.perceptron` describes."""
+"""Training and running the small neural networks, whose layers `policies.perceptron` describes."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,20 @@ WARM_UPDATES = 30
 ROUND_UPDATES = 40
 # More rows than this earn more training.
 USUAL_ROWS = 25_000
+# So many rows go through the layers together, and stay in the cache meanwhile.
+BLOCK_ROWS = 256
+
+
+def predict(weights: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
+    """`perceptron.forward`, compiled, for single-precision weights. Later columns are ignored."""
+    from pe_kernels.prediction import run_layers
+
+    assert inputs.shape[1] + 1 >= len(weights[0])
+    widest = max((each.shape[1] for each in weights[:-1]), default=0)
+    work = np.zeros((2, BLOCK_ROWS, widest), np.float32)
+    outputs = np.empty((len(inputs), weights[-1].shape[1]), np.float32)
+    run_layers(tuple(weights), np.ascontiguousarray(inputs, np.float32), work, outputs)
+    return outputs
 
 
 class Training:

@@ -3,6 +3,7 @@
 A job's result must depend on its piece alone. It then has the same bits wherever it runs.
 """
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, contextmanager
@@ -26,6 +27,7 @@ Output = TypeVar("Output")
 
 # No more jobs run at once than have this much free memory each.
 JOB_BYTES = 1 << 30
+REPORT_SECONDS = 0.05
 
 # Unset within a job, so that a nested `spread` simply runs in turn.
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
@@ -94,6 +96,7 @@ class _Caller:
     def __init__(self) -> None:
         self.errands: SimpleQueue[tuple[Future, Callable[[], Any]] | None] = SimpleQueue()
         self.has_left, self.room = False, Semaphore(max(1, free_memory() // JOB_BYTES))
+        self.next_report = 0.0
 
     def job(self, work: Callable[[Piece], Output], piece: Piece) -> Output:
         def run() -> Output:
@@ -128,4 +131,7 @@ class _Caller:
     def _report(self, doing: str | None) -> None:
         if self.has_left:
             raise CancelledError
-        self.ask(partial(report, doing))
+        # Waking the caller costs the jobs the GIL, and nobody reads so many reports anyway.
+        if (now := time.monotonic()) >= self.next_report:
+            self.next_report = now + REPORT_SECONDS
+            self.ask(partial(report, doing))

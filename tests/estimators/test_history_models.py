@@ -249,7 +249,7 @@ def test_the_corrected_simulation(habit, monkeypatch):
     ((batch, surprises),) = world.surprises()
     returns, mean_features = twins.rollout_returns(scored, 0.9), 0
     for each in pilot:
-        pairs = world.bases.of_pairs(each.states, world.encoder.actions(each.actions))
+        pairs = world.pairs(each.states, each.actions)
         mean_features += 0.9**each.step * pairs.astype(float).mean(axis=0)
     expected = twins.corrected(
         np.array([returns[starts == each].mean() for each in np.unique(starts)]),

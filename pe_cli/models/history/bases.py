@@ -31,21 +31,28 @@ class Bases:
         self.whole_pair = RandomFeatures(state_codes + action_codes, VISIT_BENDS[1], 4)
 
     def of_states(self, states: np.ndarray) -> np.ndarray:
-        bends = self.present.bends(states[:, self.numbers])
-        return np.hstack([self.whole(states), _bowls(states), bends])
+        bends = self.whole.bends(states), self.present.bends(states[:, self.numbers])
+        return np.hstack([_ones(states), states, bends[0], _bowls(states), bends[1]])
 
     def of_pairs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        present = states[:, self.numbers]
-        whole = self.whole_pair(np.hstack([states, actions]))
-        bends = self.present_pair.bends(np.hstack([present, actions]))
-        both = products(actions, states[:, self.modifiers])
-        cells = products(actions, FLAG_GAIN * states[:, self.flags])
-        return np.hstack([whole, _bowls(states), bends, both, cells])
+        whole, present = (np.hstack([each, actions]) for each in (states, states[:, self.numbers]))
+        bends = self.whole_pair.bends(whole), self.present_pair.bends(present)
+        both = products(actions, states.take(self.modifiers, axis=1))
+        cells = products(actions, FLAG_GAIN * states.take(self.flags, axis=1))
+        return np.hstack([_ones(states), whole, bends[0], _bowls(states), bends[1], both, cells])
+
+
+def _ones(codes: np.ndarray) -> np.ndarray:
+    return np.ones((len(codes), 1), np.float32)
 
 
 def _bowls(codes: np.ndarray) -> np.ndarray:
     """Like half their squares near 0, and like their sizes far out, where squares run wild."""
-    return np.sqrt(1 + np.square(codes)) - 1
+    bowls = np.square(codes)
+    bowls += 1
+    np.sqrt(bowls, out=bowls)
+    bowls -= 1
+    return bowls
 
 
 def phases(ages: np.ndarray, horizon: int | None) -> np.ndarray:

@@ -68,33 +68,38 @@ class Coding:
     def of_column(self, column: int, values: np.ndarray) -> np.ndarray:
         """The codes of one column, without its flags."""
         number = (values[:, None] - self.center[column]) / self.scale[column]
-        places = [self._coordinates(values)] if column == self.embedded else []
-        return np.hstack([number, *places], dtype=np.float32)
+        if column == self.embedded and self.embedding.size:
+            return np.hstack([number, self._coordinates(values)], dtype=np.float32)
+        return number.astype(np.float32)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        count, codes = len(self.center), np.empty((len(values), len(self.sources)), np.float32)
-        last = count + len(self.flag_columns)
-        codes[:, :count], codes[:, count:last] = self.numbers(values), -self.flag_shares
-        for column, first, stop in self._categories:
-            levels, own = self.flag_levels[first:stop], values[:, column]
-            places = np.searchsorted(levels[:-1], own)
-            codes[np.arange(len(own)), count + first + places] += levels[places] == own
+        from pe_kernels.histories import code_columns
+
+        assert values.shape[1] == len(self.center)
+        last = len(self.center) + len(self.flag_columns)
+        codes = np.empty((len(values), last + self.embedding.shape[1]), np.float32)
+        code_columns(np.ascontiguousarray(values, float), *self._tables, codes)
         if self.embedding.size:
             codes[:, last:] = self._coordinates(values[:, self.embedded])
         return codes
 
     @cached_property
-    def _categories(self) -> list[tuple[int, int, int]]:
-        """Each column that has flags, and the range of those."""
+    def _tables(self) -> tuple[np.ndarray, ...]:
+        """As the kernel takes them."""
         columns, firsts, counts = np.unique(self.flag_columns, True, return_counts=True)
-        return list(zip(columns, firsts, firsts + counts, strict=True))
+        return (
+            *(np.array(each, float) for each in (self.center, self.scale)),
+            np.column_stack([columns, firsts, firsts + counts]),
+            np.array(self.flag_levels),
+            self.flag_shares.astype(np.float32),
+        )
 
     def _coordinates(self, ids: np.ndarray) -> np.ndarray:
         return self.embedding[np.searchsorted(self.ids[:-1], ids)]
 
 
 class RandomFeatures:
-    """A constant, the inputs, and ridge functions of a few random inputs each."""
+    """Ridge functions of a few random inputs each."""
 
     def __init__(self, width: int, count: int, seed: int) -> None:
         rng = np.random.default_rng([seed, width, count])
@@ -105,20 +110,21 @@ class RandomFeatures:
         self.shifts = rng.standard_normal(count).astype(np.float32)
 
     def bends(self, inputs: np.ndarray) -> np.ndarray:
-        sums = inputs @ self.slopes
-        sums += self.shifts
-        return np.tanh(sums, out=sums)
+        from pe_kernels.histories import shifted_tanh
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return np.hstack([np.ones((len(inputs), 1), np.float32), inputs, self.bends(inputs)])
+        sums = np.matmul(inputs, self.slopes, dtype=np.float32, order="C")
+        shifted_tanh(sums, self.shifts)
+        return sums
 
 
 def products(actions: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Each action code times as many of the first state codes as are affordable."""
+    from pe_kernels.histories import outer_products
+
     states = states[:, : MOST_PRODUCTS // max(actions.shape[1], 1)]
-    both = np.empty((*actions.shape, states.shape[1]), np.result_type(actions, states))
+    both = np.empty((*actions.shape, states.shape[1]), np.float32)
     if both.size:
-        np.einsum("ra,rs->ras", actions, states, out=both)
+        outer_products(*(np.ascontiguousarray(e, np.float32) for e in (actions, states)), both)
     return both.reshape(len(states), actions.shape[1] * states.shape[1])
 
 

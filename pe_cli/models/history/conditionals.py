@@ -41,7 +41,8 @@ Fit = TypeVar("Fit")
 
 class Conditional(Protocol):
     def draw(self, inputs: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """A value for each row, from its two random numbers."""
+        """A value for each row, from its two random numbers. It ignores any columns of the inputs
+        beyond those that it learned from."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Range:
         )
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        return np.clip(np.round(values) if self.is_whole else values, self.low, self.high)
+        return _clipped(np.rint(values) if self.is_whole else values, self.low, self.high)
 
 
 class Category:
@@ -131,9 +132,8 @@ class Expectation:
         self.network, self.losses = trained(Mean(), inputs, targets, fold, has_terms)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return np.clip(
-            self.center + self.scale * self.network(inputs)[:, 0].astype(float), *self.bounds
-        )
+        means = self.center + self.scale * self.network(inputs)[:, 0].astype(float)
+        return _clipped(means, *self.bounds)
 
 
 class Line:
@@ -158,8 +158,10 @@ class Line:
         self.slopes, self.term_slopes = np.split(slopes.astype(np.float32), [own.shape[1]])
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        products = self.term_slopes @ values_of(self.terms, inputs)
-        return inputs @ self.slopes + products + self.constant
+        values = inputs[:, : len(self.slopes)] @ self.slopes
+        if self.terms:
+            values += self.term_slopes @ values_of(self.terms, inputs)
+        return values + self.constant
 
 
 @dataclass(frozen=True)
@@ -196,3 +198,8 @@ def trained(
     kind = SparseStart if has_terms else HeadedNetwork
     network, scored = kind(head, inputs, targets, *rows, fold.number or 0), searched_rows(rows[1])
     return network, head.loss(network(inputs[scored]), targets[scored])[0]
+
+
+def _clipped(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """At the size of a rollout's step, `np.clip` spends longer on its checks than on this."""
+    return np.minimum(np.maximum(values, low), high)

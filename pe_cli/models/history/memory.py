@@ -3,12 +3,15 @@
 A memory has shape (episodes, MEANS + lags, signals). Signals are centred, so it starts at zero.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from pe_cli.linalg.recurrence import sums_to_go
 
 USUAL_LAGS = 4
 DECAYS = (0.6, 0.85, 0.95)
+RATES = 1 - np.array(DECAYS, np.float32)
 # The last mean is the whole episode's, as if this many average steps had come before it.
 PRIOR_STEPS = 3
 MEANS = len(DECAYS) + 1
@@ -36,15 +39,20 @@ def remembered(signals: np.ndarray, ages: np.ndarray, lags: int = USUAL_LAGS) ->
 
 def advanced(memory: np.ndarray, signals: np.ndarray, ages: np.ndarray) -> np.ndarray:
     """The memory after one more step, which was taken at these ages."""
+    from pe_kernels.histories import advance_memory
+
+    memory, signals = (np.ascontiguousarray(each, np.float32) for each in (memory, signals))
     after = np.empty_like(memory)
-    after[:, MEANS], after[:, MEANS + 1 :] = signals, memory[:, MEANS:-1]
-    rates = [*(1 - decay for decay in DECAYS), 1 / (ages[:, None] + 1 + PRIOR_STEPS)]
-    for place, rate in enumerate(rates):
-        after[:, place] = memory[:, place] + rate * (signals - memory[:, place])
+    advance_memory(memory, signals, RATES, ages + (1.0 + PRIOR_STEPS), after)
     return after
 
 
 def clocks(ages: np.ndarray, oldest: int) -> np.ndarray:
     """Smooth functions of the step number. They stop at the `oldest` age that was logged."""
-    ages = np.minimum(ages, oldest)[:, None]
+    return _clock_table(oldest).take(ages, axis=0, mode="clip")
+
+
+@lru_cache(4)
+def _clock_table(oldest: int) -> np.ndarray:
+    ages = np.arange(oldest + 1)[:, None]
     return np.hstack([np.exp(-ages / CLOCK_STEPS), ages / max(oldest, 1) - 0.5], dtype=np.float32)

@@ -5,8 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from pe_cli.models.history.heads import Head
-from pe_cli.models.layers import Training, growth, rate_share
-from pe_cli.policies.perceptron import forward
+from pe_cli.models.layers import Training, growth, predict, rate_share
 from pe_cli.system.progress import report
 
 HIDDEN = (32, 32)
@@ -59,7 +58,7 @@ class HeadedNetwork:
             if update % CHECK_EVERY == 0:
                 report()
                 averages = network.averages
-                loss = float(head.loss(forward(averages, checks[0]), checks[1])[0].mean())
+                loss = float(head.loss(predict(averages, checks[0]), checks[1])[0].mean())
                 waited += 1
                 if loss < self.loss:
                     self.weights, self.loss, waited = averages, loss, 0
@@ -67,4 +66,4 @@ class HeadedNetwork:
                     break
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return forward(self.weights, inputs)
+        return predict(self.weights, inputs)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pe_cli.models.history.bases import phases
-from pe_cli.models.history.rollouts import Totals, Visit
+from pe_cli.models.history.rollouts import Stretch, Totals, Visit, stretches
 from pe_cli.models.history.world import Surprises, World
 
 LAMBDA = 0.8
@@ -19,14 +19,17 @@ class Leaving(NamedTuple):
 
     @classmethod
     def of(cls, world: World, visits: list[Visit]) -> Self:
-        gamma, count = world.question.gamma, len(visits[0].rollouts)
-        is_known, share, totals = np.ones(count, bool), 0.0, Totals(count, world.question)
-        for visit in visits:
-            leaving = visit.rollouts[world.is_beyond(visit)]
-            share += gamma**visit.step * is_known[leaving].sum() / count
-            is_known[leaving] = False
-            totals.add(visit._replace(rewards=visit.rewards * ~is_known[visit.rollouts]))
-        return cls(share, float(totals.returns.mean()))
+        count = len(visits[0].rollouts)
+        left_at = np.full(count, np.inf)
+        for stretch in stretches(visits):
+            known = stretch.take(np.isinf(left_at[stretch.rollouts]))
+            is_beyond = world.is_beyond(known)
+            np.minimum.at(left_at, known.rollouts[is_beyond], known.steps[is_beyond])
+        if np.isinf(left_at).all():
+            return cls(0.0, 0.0)
+        later = (e._replace(rewards=e.rewards * (e.step >= left_at[e.rollouts])) for e in visits)
+        share = (world.question.gamma ** left_at[np.isfinite(left_at)]).sum() / count
+        return cls(float(share), float(Totals.of(count, world.question, later).returns.mean()))
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class Occupancy:
     @classmethod
     def of(cls, world: World, visits: list[Visit]) -> Self:
         gamma, count = world.question.gamma, len(visits[0].rollouts)
-        sums = (gamma**each.step * world.pairs(each).sum(axis=0, dtype=float) for each in visits)
+        sums = (
+            (gamma**each.steps).astype(np.float32) @ world.pairs(each.states, each.actions)
+            for each in stretches(visits)
+        )
         return cls(world, sum(sums, np.zeros(len(world.gram))) / count, _values(world, visits))
 
     def residuals(self, surprises: Surprises, ages: np.ndarray) -> np.ndarray:
@@ -60,25 +66,30 @@ def _values(world: World, visits: list[Visit]) -> np.ndarray:
 
     needs products only with those features.
     """
-    question, count = world.question, len(visits[0].rollouts)
-    gamma, totals = question.gamma, Totals.of(count, question, visits)
+    from pe_kernels.histories import advance_traces
+
+    question, count, last = world.question, len(visits[0].rollouts), visits[-1]
+    gamma, totals = float(question.gamma), Totals.of(count, question, visits)
     shapes = phases(np.arange(len(visits)), question.horizon)
     width = world.bases.of_states(visits[0].states[:1]).shape[1]
     if len(visits) == 1:
         return np.zeros((shapes.shape[1], width), np.float32)
-    size = shapes.shape[1] * width
-    a, b, traces = np.zeros((size, size)), np.zeros(size), np.zeros((count, size), np.float32)
-    for visit, shape in zip(visits, shapes, strict=True):
-        features, rewards = world.bases.of_states(visit.states), visit.rewards
-        if visit is visits[-1]:  # a rollout that was cut off ends with the value of its rest
-            rewards = rewards + gamma * totals.rest * totals.late[visit.rollouts] * ~visit.ended
-        changes = (shape[:, None] * features[:, None, :]).reshape(traces.shape)
-        changes += np.float32(gamma * (LAMBDA - 1)) * traces
-        traces *= np.float32(gamma)
-        traces += changes
-        a += np.kron(shape, changes.T @ features)
-        b += rewards.astype(np.float32) @ traces
-        traces = traces[~visit.ended] if visit.ended.any() else traces
+    # A rollout that was cut off ends with the value of its rest.
+    rest = gamma * totals.rest * totals.late[last.rollouts] * ~last.ended
+    visits = [*visits[:-1], last._replace(rewards=last.rewards + rest)]
+    size, b = shapes.shape[1] * width, np.zeros((shapes.shape[1], width))
+    by_phase, traces = np.zeros((len(b), size, width)), np.zeros((count, *b.shape), np.float32)
+    # Steps can share a product only if they share their phases.
+    for each in (Stretch.of([e]) for e in visits) if question.horizon else stretches(visits):
+        features, shape = world.bases.of_states(each.states), shapes[each.steps[0]]
+        changes = np.empty((len(features), *b.shape), np.float32)
+        advance_traces(
+            features, shape, each.rollouts, each.rewards, gamma, LAMBDA, traces, changes, b
+        )
+        product = changes.reshape(-1, size).T @ features
+        for total, share in zip(by_phase, shape, strict=True):
+            total += share * product
+    a = np.hstack(by_phase)
     ridges = np.append(1e-12, np.full(size - 1, VALUE_RIDGE))  # which spare the constant
     a += sum(len(each.rollouts) for each in visits) * np.diag(ridges)
-    return np.linalg.solve(a, b).astype(np.float32).reshape(-1, width)
+    return np.linalg.solve(a, b.ravel()).astype(np.float32).reshape(-1, width)

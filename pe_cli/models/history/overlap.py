@@ -8,7 +8,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 from pe_cli.models.history.conditionals import Category, Expectation
-from pe_cli.models.history.rollouts import Visit
+from pe_cli.models.history.rollouts import Stretch
 
 if TYPE_CHECKING:
     from pe_cli.models.history.world import World
@@ -21,6 +21,10 @@ UNUSUAL = 6.0
 # Past this leverage, a linear fit to the logs knows a step far less well than one row would show.
 MOST_LEVERAGE = 10.0
 LEVERAGE_RIDGE = 0.1
+# Leverages are first estimated along a few random axes, and only suspect ones are found exactly.
+# Fewer than one in 100,000 of those past MOST_LEVERAGE then slips through.
+SKETCH_AXES = 16
+SUSPECT_LEVERAGE = MOST_LEVERAGE / 10
 # An observation is new if it is FAR times as far from all logged ones as this quantile of held-out
 # ones is, and at least LEAST_REACH standard deviations. In more dimensions, distances say little.
 USUAL_QUANTILE = 0.999
@@ -30,6 +34,9 @@ MOST_DIMENSIONS = 8
 CHECKED_ROWS = 5000
 # Leverages and distances are costly, and change slowly.
 CHECK_EVERY = 2
+
+# From coded situations and actions to their features.
+Pairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Overlap:
@@ -47,6 +54,8 @@ class Overlap:
         size = len(world.gram) - world.bases.cell_count
         gram = sample.source.n * world.gram[:size, :size] + LEVERAGE_RIDGE * np.eye(size)
         self.whitener = linalg.inv(linalg.cholesky(gram)).astype(np.float32)
+        axes = np.random.default_rng(0).standard_normal((size, SKETCH_AXES), np.float32)
+        self.sketch = self.whitener @ axes / SKETCH_AXES**0.5
 
         # Only real-valued columns that move can stray into a gap.
         is_real = (steps.here[:, : len(world.columns)] % 1 != 0).any(axis=0)
@@ -57,18 +66,20 @@ class Overlap:
             usual = np.quantile(KDTree(points[fold.training]).query(held)[0], USUAL_QUANTILE)
             self.tree, self.reach = KDTree(points), max(FAR * usual, LEAST_REACH)
 
-    def is_beyond(self, visit: Visit, pairs: Callable[[], np.ndarray]) -> np.ndarray:
-        """`pairs` gives the features of the visit's histories and actions."""
-        is_beyond = np.zeros(len(visit.rollouts), bool)
+    def is_beyond(self, stretch: Stretch, pairs: Pairs) -> np.ndarray:
+        steps, _, states, actions, _ = stretch
+        is_beyond = np.zeros(len(steps), bool)
         if self.logger:
-            chances = self.logger.chances(visit.states) * (visit.actions == self.logger.levels)
+            chances = self.logger.chances(states) * (actions == self.logger.levels)
             is_beyond |= chances.sum(axis=1) < self.least_propensity
-        for taken, (mean, reach) in zip(visit.actions.T, self.dials, strict=False):
-            is_beyond |= np.abs(taken - mean(visit.states)) > reach
-        if visit.step % CHECK_EVERY == 0:
-            whitened = pairs()[:, : len(self.whitener)] @ self.whitener
-            is_beyond |= np.square(whitened).sum(axis=1) > MOST_LEVERAGE
-            if self.tree:
-                points = visit.states[:, self.axes]
-                is_beyond |= self.tree.query(points, eps=0.2)[0] > self.reach
+        for taken, (mean, reach) in zip(actions.T, self.dials, strict=False):
+            is_beyond |= np.abs(taken - mean(states)) > reach
+        rows = np.flatnonzero((steps % CHECK_EVERY == 0) & ~is_beyond)
+        features = pairs(states[rows], actions[rows])[:, : len(self.whitener)]
+        is_suspect = np.square(features @ self.sketch).sum(axis=1) > SUSPECT_LEVERAGE
+        leverages = np.square(features[is_suspect] @ self.whitener).sum(axis=1)
+        is_beyond[rows[is_suspect]] = leverages > MOST_LEVERAGE
+        if self.tree:
+            distances = self.tree.query(states[rows][:, self.axes], eps=0.2)[0]
+            is_beyond[rows] |= distances > self.reach
         return is_beyond

@@ -1,7 +1,7 @@
 """Running a policy in several simulators at once."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from threading import RLock
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # A rollout stops at this discount, or after MOST_STEPS. Its late rewards are then continued.
 SPENT_DISCOUNT = 0.02
 MOST_STEPS = 2000
-# With fewer rollouts, threads would spend their steps waiting for the GIL.
+STRETCH_ROWS = 1000
 # A step of fewer rollouts mostly holds the GIL. So it uses one thread, and policies take turns at
 # such steps, which costs less than passing the GIL back and forth within them.
 THREADED_ROLLOUTS = 4000
@@ -119,9 +119,38 @@ def visits(
             outcome = overruled or outcome
         yield Visit(step, live, states, actions, outcome.rewards, outcome.ended, bool(overruled))
         now = encoder.after(now, actions, world.levels.nearest(outcome.observations))
-        now, live = now.take(~outcome.ended), live[~outcome.ended]
-        if not len(live):
+        if outcome.ended.all():
             return
+        if outcome.ended.any():
+            now, live = now.take(~outcome.ended), live[~outcome.ended]
+
+
+class Stretch(NamedTuple):
+    """The rows of some visits in a row. Work on few rows at a time is mostly overhead."""
+
+    steps: np.ndarray
+    rollouts: np.ndarray
+    states: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+
+    @classmethod
+    def of(cls, visits: Sequence[Visit]) -> Self:
+        steps = np.repeat([each.step for each in visits], [len(each.rollouts) for each in visits])
+        parts = ([getattr(each, name) for each in visits] for name in cls._fields[1:])
+        return cls(steps, *map(np.concatenate, parts))
+
+    def take(self, rows: np.ndarray) -> "Stretch":
+        return Stretch(*(each[rows] for each in self))
+
+
+def stretches(visits: Sequence[Visit]) -> Iterator[Stretch]:
+    start = rows = 0
+    for stop, visit in enumerate(visits, 1):
+        rows += len(visit.rollouts)
+        if rows >= STRETCH_ROWS or stop == len(visits):
+            yield Stretch.of(visits[start:stop])
+            start, rows = stop, 0
 
 
 class Totals:

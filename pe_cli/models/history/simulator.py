@@ -42,12 +42,19 @@ class Chain:
             ended = ended | self.ending.draw(inputs, uniforms[:, -1])
         else:
             ended = ended | self.ending
-        after = now.observations.copy()
+        after, coding, width = now.observations.copy(), self.encoder.states, inputs.shape[1]
+        # Each link reads the inputs and the next columns before it, which follow them here.
+        more = len(self.columns) + coding.embedding.shape[1] + 1
+        chained = np.zeros((len(inputs), width + more), np.float32)
+        chained[:, :width], chained[:, -1] = inputs, ended
         for place, (column, conditional) in enumerate(self.columns.items()):
-            drawn = conditional.draw(inputs, uniforms[:, place])
-            after[:, column] = np.where(ended, after[:, column], drawn)
-            inputs = _chained(inputs, self.encoder.states.of_column(column, drawn), ended)
-        return Outcome(ended, after, self.reward(np.column_stack([inputs, ended])))
+            drawn = conditional.draw(chained, uniforms[:, place])
+            after[:, column], codes = drawn, coding.of_column(column, drawn)
+            chained[:, width : width + codes.shape[1]] = codes
+            width += codes.shape[1]
+        if ended.any():
+            after[ended], chained[ended, inputs.shape[1] : -1] = now.observations[ended], 0
+        return Outcome(ended, after, self.reward(chained))
 
 
 def fit_members(steps: Steps, encoder: Encoder, folds: list[Fold]) -> list[Chain]:

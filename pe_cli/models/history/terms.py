@@ -5,6 +5,7 @@ was found before. With no hinges, a term's trend carries on beyond the logs.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -29,11 +30,17 @@ ROUNDING = 1e-4
 
 def values_of(terms: Sequence[Term], inputs: np.ndarray) -> np.ndarray:
     """Shape (terms, rows)."""
-    values = np.ones((len(terms), len(inputs)), np.float32)
-    for own, term in zip(values, terms, strict=True):
-        for factor in term:
-            own *= inputs[:, factor]
+    from pe_kernels.prediction import multiply_columns
+
+    values = np.empty((len(terms), len(inputs)), np.float32)
+    multiply_columns(_padded(tuple(terms)), np.ascontiguousarray(inputs, np.float32), values)
     return values
+
+
+@lru_cache(1024)
+def _padded(terms: tuple[Term, ...]) -> np.ndarray:
+    rows = [term + (-1,) * (MOST_FACTORS - len(term)) for term in terms]
+    return np.array(rows, np.int64).reshape(-1, MOST_FACTORS)
 
 
 def selected_terms(inputs: np.ndarray, targets: np.ndarray) -> list[Term]:
@@ -41,7 +48,7 @@ def selected_terms(inputs: np.ndarray, targets: np.ndarray) -> list[Term]:
     terms: list[Term] = [()]
     if not (left := _principal(targets)).size:
         return terms
-    inputs = np.asfortranarray(inputs, np.float32)
+    inputs = np.ascontiguousarray(inputs, np.float32)
     squares, least = np.square(inputs), chdtri(len(left), chdtrc(1, SURE_SCORE**2))
     basis = np.full((1, len(inputs)), len(inputs) ** -0.5, np.float32)  # of the terms, orthonormal
     while len(terms) <= MOST_TERMS and (candidates := _promising(terms, inputs, squares, left)):

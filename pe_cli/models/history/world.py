@@ -18,7 +18,8 @@ from pe_cli.models.history.levels import Levels
 from pe_cli.models.history.misses import Forecasts, Misses
 from pe_cli.models.history.overlap import Overlap
 from pe_cli.models.history.recall import recalling
-from pe_cli.models.history.rollouts import Member, Visit, step_count, visits
+from pe_cli.models.history.rollouts import Member, Stretch, Visit, step_count, visits
+from pe_cli.models.history.scores import row_blocks, summed
 from pe_cli.models.history.simulator import fit_members, with_own_rewards
 from pe_cli.models.history.steps import Encoder, Situation, Steps
 from pe_cli.models.luck import Luck
@@ -148,21 +149,25 @@ class World:
         )
         return visits(self, logged.take(starts), act, self.question, rng, misses)
 
-    def pairs(self, visit: Visit) -> np.ndarray:
-        return self.bases.of_pairs(visit.states, self.encoder.actions(visit.actions))
+    def pairs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The features of some coded situations, with these actions."""
+        return self.bases.of_pairs(states, self.encoder.actions(actions))
 
-    def is_beyond(self, visit: Visit) -> np.ndarray:
-        """Marks the rollouts whose step is one that the logs say nothing of."""
-        return self.overlap.is_beyond(visit, lambda: self.pairs(visit))
+    def is_beyond(self, stretch: Stretch) -> np.ndarray:
+        """Marks the steps that the logs say nothing of."""
+        return self.overlap.is_beyond(stretch, self.pairs)
 
     @cached_property
     def gram(self) -> np.ndarray:
         """The mean of φφᵀ over the logged pairs of a history and an action."""
-        rows = np.random.default_rng(0).permutation(self.sample.n)[:GRAM_ROWS]
-        states = self.encoder(self.logged.take(rows))
-        pairs = self.bases.of_pairs(states, self.encoder.actions(self.steps.actions[rows]))
-        pairs = pairs.astype(float)
-        return pairs.T @ pairs / len(rows)
+        rows, logged = np.random.default_rng(0).permutation(self.sample.n)[:GRAM_ROWS], self.logged
+
+        def squares(block: slice) -> list[np.ndarray]:
+            states = self.encoder(logged.take(rows[block]))
+            pairs = self.pairs(states, self.steps.actions[rows[block]]).astype(float)
+            return [pairs.T @ pairs]
+
+        return summed(squares, row_blocks(len(rows)))[0] / len(rows)
 
     @cached_property
     def overlap(self) -> Overlap:

@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from pe_cli.models.layers import ROUND_UPDATES, Training, rate_share
+from pe_cli.models.layers import ROUND_UPDATES, Training, predict, rate_share
 from pe_cli.models.ridge import ridge_weights
-from pe_cli.policies.perceptron import forward
 from pe_cli.system.progress import report
 
 LINEAR_RIDGE = 1e-6  # for each row, held out or not
@@ -48,7 +47,7 @@ class Network:
         least, waited = np.inf, 0
         for weights in _training(inputs[used], rest[used], updates, np.random.default_rng(seed)):
             report()
-            squares = np.square(forward(weights, inputs[held]) - rest[held]).mean(axis=0)
+            squares = np.square(predict(weights, inputs[held]) - rest[held]).mean(axis=0)
             loss, waited = np.log(squares + 1e-12).sum(), waited + 1
             if loss < least or math.isinf(least):
                 self.weights, least, waited = weights, loss, 0
@@ -56,7 +55,7 @@ class Network:
                 break
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        rest = forward(self.weights, inputs.astype(np.float32))
+        rest = predict(self.weights, inputs)
         return inputs @ self.linear[1:] + self.linear[0] + self.scales * rest
 
 
