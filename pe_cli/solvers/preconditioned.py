@@ -17,7 +17,7 @@ from pe_cli.objective.preconditioner import Preconditioner
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers.base import Draws, Solver
 from pe_cli.solvers.settings import SolverSettings
-from pe_cli.solvers.stopping import DEFAULT_TOLERANCE
+from pe_cli.solvers.stopping import DEFAULT_TOLERANCE, telling_sizes
 from pe_cli.system.state import Stateful
 
 # The steps of an epoch go over this share of the rows, in runs, which share their next states.
@@ -38,10 +38,6 @@ LEAST_GAIN = 2.5
 # are estimated at these shares of their size: in the mean square, and at worst.
 TOLERANCE = 1e-3
 VALUE_TOLERANCES = np.array([1e-4, 3e-3])
-# A constant in the rewards makes the values large, while their differences are what is used. So
-# their size counts as at most this many times their spread, down to LEAST_SIZE of it.
-MOST_SPREADS = 30.0
-LEAST_SIZE = 1e-6
 # Progress is judged over this many epochs.
 WINDOW = 4
 SAMPLE_GROWTH = 3
@@ -216,7 +212,7 @@ class Descent(Stateful):
             errors.append((self.x - self.iterates[earlier]) * size / (self.sizes[earlier] - size))
         sizes = solve.sizes(self.x)
         if not self.is_adjoint:
-            sizes = np.clip(MOST_SPREADS * solve.spread(self.x), LEAST_SIZE * sizes, sizes)
+            sizes = telling_sizes(sizes, solve.spread(self.x))
         allowed = VALUE_TOLERANCES * sizes
         return all((solve.sizes(error) <= allowed).all() for error in errors)
 

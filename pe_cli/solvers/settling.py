@@ -7,11 +7,12 @@ large error in the values.
 import numpy as np
 
 from pe_cli.solvers.scoring import Scorer
+from pe_cli.solvers.stopping import telling_sizes
 from pe_cli.system.state import Stateful
 
 # Over the later half of the work, the values may move by this share of their size, in the mean
 # square and at worst.
-MOST_DRIFT, MOST_SINGLE_DRIFT = 3e-4, 1e-2
+MOST_DRIFTS = np.array([3e-4, 1e-2])
 # No feature's rows may have a mean TD error past this share of the largest reward.
 MOST_FEATURE_ERROR = 0.1
 # Beside values this many times the largest reward, the rewards are lost in rounding.
@@ -48,12 +49,9 @@ class Settling(Stateful):
         if not len(earlier):
             return False
         values = self.problem.rows.sample @ theta
-        drift, size = values - self.values[earlier[-1]], np.sqrt(np.mean(values**2))
-        return bool(
-            np.sqrt(np.mean(drift**2)) <= MOST_DRIFT * size
-            and np.abs(drift).max() <= MOST_SINGLE_DRIFT * np.abs(values).max()
-            and self.fits_every_feature(theta, w)
-        )
+        drift = _sizes(values - self.values[earlier[-1]])
+        allowed = MOST_DRIFTS * telling_sizes(_sizes(values), _sizes(values - values.mean()))
+        return bool((drift <= allowed).all() and self.fits_every_feature(theta, w))
 
     def is_absurd(self, theta: np.ndarray) -> bool:
         reach = np.abs(theta * self.problem.rows.recipe.scales).max()
@@ -66,3 +64,7 @@ class Settling(Stateful):
         trace_length = 1 / max(1 - problem.gamma * problem.lam, 1 / longest)
         allowed = MOST_FEATURE_ERROR * self.largest_reward * trace_length * masses
         return bool((np.abs(self.scorer.errors(theta, w)[-1]) <= allowed).all())
+
+
+def _sizes(values: np.ndarray) -> np.ndarray:
+    return np.array([np.sqrt(np.mean(values**2)), np.abs(values).max()])

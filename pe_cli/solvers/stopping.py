@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from pe_cli.objective.problem import Problem
 from pe_cli.solvers.base import Solver
 from pe_cli.solvers.scoring import Score
@@ -23,6 +25,16 @@ WORK_PER_SCORE = 6
 OVERHEAD = 5e4
 # A short run is scored at every epoch: more of them if scores are cheap.
 CHEAP_SCORE, EARLY_EPOCHS_IF_CHEAP, EARLY_EPOCHS = 1e6, 100, 3
+
+# The values' size counts as at most this many times their spread, down to LEAST_SIZE of it.
+MOST_SPREADS = 30.0
+LEAST_SIZE = 1e-6
+
+
+def telling_sizes(sizes: np.ndarray, spreads: np.ndarray | float) -> np.ndarray:
+    """What to judge the values' errors by. A constant in the rewards makes the values large, while
+    their differences are what is used."""
+    return np.clip(MOST_SPREADS * spreads, LEAST_SIZE * sizes, sizes)
 
 
 @dataclass(frozen=True)
