@@ -48,16 +48,24 @@ def multiply(matrix: CsrRows, vector: np.ndarray, start: int, stop: int, out: np
 
 @kernel
 def transpose_in_order(
-    matrix: CsrRows, order: np.ndarray, gains: np.ndarray, cursors: np.ndarray, out: CsrRows
+    matrix: CsrRows,
+    order: np.ndarray,
+    gains: np.ndarray,
+    start: int,
+    stop: int,
+    cursors: np.ndarray,
+    out: CsrRows,
 ) -> None:
     """Write the transpose of the matrix, scaled on both sides by `gains`, with `order` for its rows
-    and columns. That sorts each row. cursors[j] is where column j goes, and is advanced."""
-    for place_of_row in range(len(order)):
+    and columns. That sorts each row. It takes the places from start towards stop, up or down.
+    cursors[j] is where column j goes, and moves the same way."""
+    way = 1 if start < stop else -1
+    for place_of_row in range(start, stop, way):
         row = order[place_of_row]
         for position in range(matrix.indptr[row], matrix.indptr[row + 1]):
             column = at(matrix.indices, position)
             place = np.uint64(cursors[column])
-            cursors[column] += 1
+            cursors[column] += way
             out.indices[place] = place_of_row
             out.values[place] = at(matrix.values, position) * gains[row] * gains[column]
 

@@ -81,9 +81,12 @@ def _blank(starts: np.ndarray, entries: int) -> CsrRows:
 
 
 def _transposed(matrix: CsrRows, order: np.ndarray, gains: np.ndarray) -> CsrRows:
-    cursors = np.zeros(len(order), np.int64)
-    count_columns(matrix, 0, len(order), cursors)
-    out = _blank(np.append(0, cursors[order].cumsum()), int(matrix.indptr[-1]))
-    cursors[order] = out.indptr[:-1]
-    kernels.transpose_in_order(matrix, order, gains, cursors, out)
+    """Two threads fill each row of the result, from its two ends."""
+    counts, d = np.zeros(len(order), np.int64), len(order)
+    count_columns(matrix, 0, d, counts)
+    out = _blank(np.append(0, counts[order].cumsum()), int(matrix.indptr[-1]))
+    firsts = np.empty_like(counts)
+    firsts[order] = out.indptr[:-1]
+    halves = (0, d // 2, firsts), (d - 1, d // 2 - 1, firsts + counts - 1)
+    thread_each(lambda half: kernels.transpose_in_order(matrix, order, gains, *half, out), halves)
     return out
