@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
-from threading import RLock
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -22,10 +20,8 @@ if TYPE_CHECKING:
 SPENT_DISCOUNT = 0.02
 MOST_STEPS = 2000
 STRETCH_ROWS = 1000
-# A step of fewer rollouts mostly holds the GIL. So it uses one thread, and policies take turns at
-# such steps, which costs less than passing the GIL back and forth within them.
+# With fewer rollouts, the simulators' steps are too short to be worth a second thread.
 THREADED_ROLLOUTS = 4000
-_small_step = RLock()
 
 # From the step, the numbers of the running rollouts and their observations, to their actions.
 Act = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
@@ -102,21 +98,20 @@ def visits(
     luck = np.random.default_rng(rng.integers(2**63))
     for step in range(step_count(question)):
         report("running a policy in the simulators")
-        is_large = len(live) >= THREADED_ROLLOUTS
-        with nullcontext() if is_large else _small_step:
-            actions = act(step, live, now.observations)
-            states, coded = encoder(now), encoder.actions(actions)
-            inputs, cuts = np.hstack([states, coded]), np.searchsorted(live, borders)
-            uniforms = luck.random((count, *members[0].randoms))[live]
-            jobs = [
-                (member, now.take(own), actions[own], inputs[own], uniforms[own])
-                for member, own in zip(members, map(slice, cuts, cuts[1:]), strict=True)
-                if own.stop > own.start
-            ]
-            parts = (thread_map if is_large else map)(lambda job: job[0].step(*job[1:]), jobs)
-            outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
-            overruled = misses.repeated(now.observations, coded, outcome) if misses else None
-            outcome = overruled or outcome
+        actions = act(step, live, now.observations)
+        states, coded = encoder(now), encoder.actions(actions)
+        inputs, cuts = np.hstack([states, coded]), np.searchsorted(live, borders)
+        uniforms = luck.random((count, *members[0].randoms))[live]
+        jobs = [
+            (member, now.take(own), actions[own], inputs[own], uniforms[own])
+            for member, own in zip(members, map(slice, cuts, cuts[1:]), strict=True)
+            if own.stop > own.start
+        ]
+        mapped = thread_map if len(live) >= THREADED_ROLLOUTS else map
+        parts = mapped(lambda job: job[0].step(*job[1:]), jobs)
+        outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        overruled = misses.repeated(now.observations, coded, outcome) if misses else None
+        outcome = overruled or outcome
         yield Visit(step, live, states, actions, outcome.rewards, outcome.ended, bool(overruled))
         now = encoder.after(now, actions, world.levels.nearest(outcome.observations))
         if outcome.ended.all():
