@@ -16,24 +16,26 @@ ROWS, BLOCK_ROWS = 400_000, 20_000
 
 def measure(bench: Bench) -> None:
     ratio_heading()
-    path, flags = locomotion(bench, ROWS), ("--gamma", 0.99, "--features", "kernel:centers=2000")
-    width = bench.command(path, *flags).summary["d"]
-    phi = np.random.default_rng(0).random((BLOCK_ROWS, width))
-    ours, symmetric, general = interleaved(
-        lambda: bench.command(path, *flags).seconds,
-        partial(_product_seconds, phi, phi),
-        partial(_product_seconds, phi, phi.copy()),
-        rounds=3,
-    )
-    work = "`kernel:centers=2000`, n = 4e5"
-    within(work, ours, "ΦᵀΦ as a general product", general)
-    within(work, ours, "ΦᵀΦ by its symmetry", symmetric)
+    path = locomotion(bench, ROWS)
+    for spec in ("kernel:centers=2000", "fourier:terms=2000"):
+        run = partial(bench.command, path, "--gamma", 0.99, "--features", spec)
+        first = run()
+        phi = np.random.default_rng(0).random((BLOCK_ROWS, first.summary["d"]))
+        ours, symmetric, general = interleaved(
+            lambda run=run: run().seconds,
+            partial(_product_seconds, phi, phi),
+            partial(_product_seconds, phi, phi.copy()),
+            rounds=3,
+        )
+        work = f"`{spec}`, n = 4e5, in {first.peak_bytes / 1e6:.0f} MB"
+        within(work, ours, "ΦᵀΦ as a general product", general)
+        within(work, ours, "ΦᵀΦ by its symmetry", symmetric)
 
     path, flags = locomotion(bench), ("--gamma", 0.99)
     runs = {"pe": bench.command, "release": partial(bench.released, commit=LAST_RELEASE)}
     times, errors = {}, {}
-    for name, run in runs.items():
-        times[name] = min(run(path, *flags).seconds for _ in range(3 if name == "pe" else 1))
+    for name, command in runs.items():
+        times[name] = min(command(path, *flags).seconds for _ in range(3 if name == "pe" else 1))
         errors[name] = _error_of_locomotion(bench, path)
     within("default, n = 1e6, 17 dimensions", times["pe"], "release 0.2", times["release"])
     print(f"\nIts state values' RMS error is {errors['pe']:.3g}, and was {errors['release']:.3g}.")

@@ -1,110 +1,22 @@
 """Products with dense features in O(d) a row, on rows that are stored or made as they are needed.
 
 Features may be in single precision. Every sum over them is in double, so a product is linear.
-`scratch` is in the features' precision. It has 2 × BUNCH rows for features, with room to spare at
-their ends, and BUNCH more for points.
 """
-
-import math
-from typing import Any
 
 import numpy as np
 
-from pe_kernels.jit import by_form, inline, inline_with, kernel
-from pe_kernels.layout import BUNCH, Blocks, BumpRows, DenseRows
-from pe_kernels.points import dot, fading
-from pe_kernels.simd import add_squared_gap, at, load, multiply_add, store, zero_line
-
-_SINGLE = np.float32
-# Adding this leaves a number's nearest whole number in its lowest bits.
-_ROUNDER = _SINGLE(1.5 * 2.0**23)
-_LOG_2_HIGH, _LOG_2_LOW = _SINGLE(0.693359375), _SINGLE(math.log(2) - 0.693359375)
-_TAYLOR = tuple(_SINGLE(1 / math.factorial(k)) for k in range(7, -1, -1))
-
-
-@inline_with("contract")
-def _single_fading(reach: np.float32) -> np.float32:
-    """As `fading`, in single precision."""
-    reach = min(reach, _SINGLE(80))
-    rounded = _SINGLE(_ROUNDER - reach * _SINGLE(1 / math.log(2)))
-    halvings = _ROUNDER - rounded
-    rest, series = halvings * _LOG_2_HIGH - reach + halvings * _LOG_2_LOW, _SINGLE(0)
-    for term in _TAYLOR:
-        series = series * rest + term
-    return series * np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32)
-
-
-@inline_with("contract")
-def _to_bumps(squares: np.ndarray, unit: float) -> None:
-    for j in range(len(squares)):
-        square = squares[j]
-        if isinstance(square, np.float32):
-            reach = _SINGLE(unit) * np.sqrt(square)
-            squares[j] = (_SINGLE(1) + reach) * _single_fading(reach)
-        else:
-            squares[j] = (1 + unit * np.sqrt(square)) * fading(unit * np.sqrt(square))
-
-
-@inline
-def _squared_distances(source: BumpRows, points: np.ndarray, out: np.ndarray) -> None:
-    """From BUNCH points to every centre, written after the linear terms."""
-    groups, axes, line = source.centers.shape
-    zero, centers = zero_line(out), source.centers
-    for group in range(groups):
-        a = b = c = d = zero
-        for axis in range(axes):
-            others = load(centers, (group * axes + axis) * line, zero)
-            a = add_squared_gap(others, at(points[0], axis), a)
-            b = add_squared_gap(others, at(points[1], axis), b)
-            c = add_squared_gap(others, at(points[2], axis), c)
-            d = add_squared_gap(others, at(points[3], axis), d)
-        place = 1 + source.trend + group * line
-        store(out[0], place, a)
-        store(out[1], place, b)
-        store(out[2], place, c)
-        store(out[3], place, d)
-
-
-def _make_bumps(source: Any, first: int, stop: int, scratch: np.ndarray, slot: int) -> None:
-    points, out = scratch[2 * BUNCH :], scratch[slot:]
-    (groups, axes, line), zero = source.centers.shape, zero_line(scratch)
-    for row in range(stop - first):
-        for axis in range(axes):
-            points[row, axis] = at(source.points[first + row], axis)
-    _squared_distances(source, points, out)
-    for row in range(stop - first):
-        point, features, place = points[row], out[row], 1 + source.trend
-        features[0] = 1
-        for axis in range(source.trend):
-            features[1 + axis] = point[axis]
-        _to_bumps(features[place : place + groups * line], source.unit)
-        place += source.bumps
-        # Whole lines are written, and the next ones overwrite what was too much.
-        for axis in range(source.trend):
-            products = max(source.paired - axis, 1)
-            for start in range(0, products, line):
-                others = load(point, axis + start, zero)
-                store(features, place + start, multiply_add(at(point, axis), others, zero))
-            place += products
-
-
-def _copy_rows(source: Any, first: int, stop: int, scratch: np.ndarray, slot: int) -> None:
-    for row in range(first, stop):
-        features = scratch[slot + row - first]
-        for j in range(source.d):
-            features[j] = at(source.values, row * source.d + j)
-
-
-# The features of states `first` to `stop`, at most BUNCH, go to `scratch` from row `slot` on.
-_make = by_form({BumpRows: _make_bumps, DenseRows: _copy_rows})
+from pe_kernels.features import make
+from pe_kernels.jit import inline, inline_with, kernel
+from pe_kernels.layout import BUNCH, Blocks, Source
+from pe_kernels.points import dot
 
 
 @kernel
-def fill(source: BumpRows, first: int, scratch: np.ndarray, out: np.ndarray) -> None:
+def fill(source: Source, first: int, scratch: np.ndarray, out: np.ndarray) -> None:
     """The features of len(out) states, from `first` on."""
     for start in range(0, len(out), BUNCH):
         stop = min(start + BUNCH, len(out))
-        _make(source, first + start, first + stop, scratch, 0)
+        make(source, first + start, first + stop, scratch, 0)
         for row in range(start, stop):
             features, own = scratch[row - start], out[row]
             for j in range(len(own)):
@@ -133,7 +45,7 @@ def _add(features: np.ndarray, factor: float, out: np.ndarray) -> None:
 
 @kernel
 def td_sums(
-    source: BumpRows | DenseRows,
+    source: Source,
     blocks: Blocks,
     successors: np.ndarray,
     ratios: np.ndarray,
@@ -162,13 +74,13 @@ def td_sums(
         error = there = 0.0
         for last in range(reach, start, -BUNCH):
             first = max(last - BUNCH, start)
-            _make(source, first, last, scratch, 0)
+            make(source, first, last, scratch, 0)
             for t in range(last - 1, first - 1, -1):
                 successor, features = int(successors[t]), scratch[t - first]
                 if successor == t or not gamma:
                     there = 0.0
                 elif successor != t + 1 or successor == reach:
-                    _make(source, successor, successor + 1, scratch, BUNCH)
+                    make(source, successor, successor + 1, scratch, BUNCH)
                     there = _values(scratch[BUNCH], blocks, -1, successor, weights)[1]
                 target = reward_weight * rewards[t] + gamma * there
                 here, there = _values(features, blocks, t, t, weights)

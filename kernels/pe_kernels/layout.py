@@ -36,12 +36,45 @@ class BumpRows(NamedTuple):
     """The unwhitened features of `features.kernel`, which are made when they are needed."""
 
     points: np.ndarray  # (states, D)
-    # (groups, D, a cache line), so that they are read in order. Their type sets the precision.
-    centers: np.ndarray
+    centers: np.ndarray  # `in_lines`
     bumps: int  # the number of centres, without the padding
     unit: float  # of distance
     trend: int  # the number of linear terms
     paired: int  # the first axes, which get all of their products
+
+
+class BellRows(NamedTuple):
+    """exp(−rate × the squared distance to each centre), and then a constant."""
+
+    points: np.ndarray
+    centers: np.ndarray  # `in_lines`
+    bells: int  # the number of centres, without the padding
+    rate: float
+    reach: float  # beyond this squared distance, a bell is 0
+
+
+class WaveRows(NamedTuple):
+    """cos(2π turns·point)."""
+
+    points: np.ndarray
+    turns: np.ndarray  # `in_lines`
+
+
+class ProductRows(NamedTuple):
+    """Products of a point's entries."""
+
+    points: np.ndarray
+    factors: np.ndarray  # (features, factors): the numbers of those entries
+
+
+Source = DenseRows | BumpRows | BellRows | WaveRows | ProductRows
+
+
+def in_lines(rows: np.ndarray, precision: type) -> np.ndarray:
+    """From (m, D) to (groups, D, a cache line), padded with zeros, to be read in order."""
+    line = 8 * GROUP // np.dtype(precision).itemsize
+    padded = np.pad(rows, ((0, -len(rows) % line), (0, 0))).reshape(-1, line, rows.shape[1])
+    return np.ascontiguousarray(padded.transpose(0, 2, 1), precision)
 
 
 class Blocks(NamedTuple):

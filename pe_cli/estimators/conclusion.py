@@ -111,9 +111,9 @@ def _holdout(
     limits: tuple[float, float],
 ) -> tuple[dict[str, Any], np.ndarray]:
     question, seen = setup.models.saved_question, problem.episodes.survey.columns.seen
-    if not problem.kernel_rows:
+    if not problem.made_rows:
         return holdout_errors(setup.encode(design, held).chunks, question, theta, seen, limits)
-    valued = replace(problem.kernel_rows, source=held).valued(theta, seen)
+    valued = replace(problem.made_rows, source=held).valued(theta, seen)
     is_value = np.array([True, False])
     return holdout_errors(lambda: [valued], question, 1.0 * is_value, is_value, limits)
 
@@ -123,7 +123,7 @@ def fitted_by(setup: Setup, design: Design, driver: Driver, outcome: Outcome) ->
     start, values = survey.columns.starts / survey.counts["starts"], None
     if design.coding:
         episodes, theta = setup.mended(design, setup.models.episodes), problem.expand(outcome.theta)
-        if rows := problem.kernel_rows:
+        if rows := problem.made_rows:
             values = rows.start_values(theta)
         else:
             start, values = start_features(episodes, design, theta)

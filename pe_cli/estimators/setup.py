@@ -11,7 +11,7 @@ from pe_cli.estimators.choice import Design, choose
 from pe_cli.estimators.rewriting import by_step, with_logged_actions
 from pe_cli.estimators.settings import ModelSettings
 from pe_cli.features.actions import ActionCoding
-from pe_cli.features.base import FeatureMap
+from pe_cli.features.base import FeatureMap, PointMap
 from pe_cli.features.kernel import Kernel
 from pe_cli.features.onehot import OneHot
 from pe_cli.features.spec import Spec
@@ -138,10 +138,13 @@ class Setup:
         episodes, question = self.models.episodes, self.models.saved_question
         horizon, final, rows = question.horizon, None, None
         preconditioning = Preconditioning.NEVER if horizon or design.reg else preconditioning
-        if isinstance(kernel := design.feature_map, Kernel):
-            from pe_cli.objective.kernel_rows import KernelRows
+        if (
+            isinstance(design.feature_map, PointMap)
+            and preconditioning is not Preconditioning.NEVER
+        ):
+            from pe_cli.objective.made_rows import MadeRows
 
-            rows = KernelRows(episodes, kernel, design.coding, self.actions)
+            rows = MadeRows(episodes, design.feature_map, design.coding, self.actions)
             if not rows.suit(preconditioning, shortages):
                 rows, preconditioning = None, Preconditioning.NEVER
         features = rows.encoded() if rows else self.encode(design, episodes)

@@ -13,7 +13,7 @@ from pe_cli.data.part import rows_per_chunk
 from pe_cli.data.transitions import Transitions
 from pe_cli.estimators.choice import Design
 from pe_cli.features.actions import ActionCoding
-from pe_cli.features.kernel import Kernel
+from pe_cli.features.base import PointMap
 from pe_cli.objective.problem import Problem
 from pe_cli.objective.routes import Preconditioning
 from pe_cli.solvers.driver import Driver
@@ -50,10 +50,12 @@ def state_values(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The least-squares fit of Σ_a π(a|s) Q(s, a) on the state's features, which is exact for a
     table, and a mask of the features that it saw. θ is the solution of the problem `solved`."""
-    table, rows = coding.by_block(theta), solved.kernel_rows
+    table, rows = coding.by_block(theta), solved.made_rows
     if rows:
-        encoder = partial(_observations_as_rewards, rows.kernel, coding, rows.kernel.fold(table))
-        rows = type(rows)(episodes.encoded(encoder, episodes.header), rows.kernel)
+        encoder = partial(
+            _observations_as_rewards, rows.feature_map, coding, rows.feature_map.fold(table)
+        )
+        rows = type(rows)(episodes.encoded(encoder, episodes.header), rows.feature_map)
         features = rows.encoded()
     else:
         entries = design.feature_map.row_entries if design.feature_map else 1
@@ -67,7 +69,7 @@ def state_values(
         preconditioning=Preconditioning.IF_CHEAPER
         if solved.is_preconditioned
         else Preconditioning.NEVER,
-        kernel_rows=rows,
+        made_rows=rows,
     )
     outcome = Driver(problem, SolverSettings()).run()
     return problem.expand(outcome.theta), problem.episodes.survey.columns.seen
@@ -83,13 +85,15 @@ def _as_rewards(
 
 
 def _observations_as_rewards(
-    kernel: Kernel, coding: ActionCoding, folded: np.ndarray, chunk: Transitions
+    feature_map: PointMap, coding: ActionCoding, folded: np.ndarray, chunk: Transitions
 ) -> Iterator[Transitions]:
     from pe_cli.features.unformed import Unformed
 
     for piece in combine.split(chunk, VALUED_ROWS):
         states = piece.states[: piece.n]
-        values = Unformed(kernel.points(states.algebra()), kernel, np.float64).times(folded)
+        values = Unformed(feature_map.points(states.algebra()), feature_map, np.float64).times(
+            folded
+        )
         yield _last_rows(piece, states, coding, values)
 
 

@@ -17,6 +17,7 @@ from pe_cli.data.schema import Dimension
 from pe_cli.data.transitions import Transitions
 from pe_cli.system.errors import InputError
 from pe_cli.system.threads import thread_each
+from pe_kernels.layout import Source
 
 MOST_DENSE_FEATURES = 20_000
 SAMPLE_ROWS = 20_000
@@ -107,6 +108,29 @@ class FeatureMap(ABC):
     def unit(self, observations: np.ndarray) -> np.ndarray:
         """Observations scaled to [0, 1] and clipped there."""
         return np.clip((observations - self.low) / spans(self.low, self.high), 0, 1)
+
+
+@dataclass(frozen=True)
+class PointMap(FeatureMap):
+    """Dense features that compiled kernels can make from a state's point, which is far smaller."""
+
+    def points(self, observations: np.ndarray) -> np.ndarray:
+        return self.unit(observations)
+
+    @property
+    def point_width(self) -> int:
+        return self.points(self.low[None]).shape[1]
+
+    @abstractmethod
+    def for_kernels(self, points: np.ndarray, precision: type) -> Source: ...
+
+    def fold(self, weights: np.ndarray) -> np.ndarray:
+        """The weights that give the same values from the features that kernels make."""
+        return weights
+
+    def unfold(self, sums: np.ndarray) -> np.ndarray:
+        """The transpose of `fold`."""
+        return sums
 
 
 @dataclass(frozen=True)

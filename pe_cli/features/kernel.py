@@ -9,9 +9,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pe_cli.data.matrices import Dense
-from pe_cli.features.base import FeatureMap, Frame, in_blocks, require_width
+from pe_cli.features.base import Frame, PointMap, in_blocks, require_width
 from pe_cli.features.inputs import Inputs
 from pe_cli.system.threads import ranges
+from pe_kernels.layout import BumpRows, in_lines
 
 MOST_CENTERS = 8000
 ROWS_PER_CENTER = 20
@@ -25,7 +26,7 @@ JITTER = 1e-9
 
 
 @dataclass(frozen=True)
-class Kernel(FeatureMap):
+class Kernel(PointMap):
     """A constant, linear terms, Matérn 3/2 bumps, and quadratic terms, in that order.
 
     The bumps are whitened by the centres' own kernel matrix, so a ridge on their weights is the
@@ -142,6 +143,12 @@ class Kernel(FeatureMap):
         out[:, bumps] = matern(points, self.centers, self.length)
         np.multiply(points[:, self.pairs[0]], points[:, self.pairs[1]], out=out[:, bumps.stop :])
         return out
+
+    def for_kernels(self, points: np.ndarray, precision: type) -> BumpRows:
+        """They are left unwhitened, since whitening a row costs d²."""
+        unit, trend = math.sqrt(3) / self.length, self.bumps.start - 1
+        centers = in_lines(self.centers, precision)
+        return BumpRows(points, centers, len(self.centers), unit, trend, min(trend, MOST_PAIRED))
 
     def fold(self, weights: np.ndarray) -> np.ndarray:
         folded = weights.copy()

@@ -3,17 +3,28 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, count, islice, pairwise, takewhile
 from typing import ClassVar, Self
 
 import numpy as np
 
 from pe_cli.data.matrices import Dense
-from pe_cli.features.base import MOST_DENSE_FEATURES, FeatureMap, Frame, in_blocks, require_width
+from pe_cli.features.base import (
+    MOST_DENSE_FEATURES,
+    FeatureMap,
+    Frame,
+    PointMap,
+    in_blocks,
+    require_width,
+)
+from pe_kernels.layout import BellRows, ProductRows, WaveRows, in_lines
 
 # A full grid of frequencies or centres is the default up to this many features.
 FULL_GRID = 4096
 DEFAULT_TERMS = 512
+# A bump that no state comes near must count as unvisited, not as a tiny feature.
+LEAST_BUMP = 1e-16
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,7 @@ class Raw(FeatureMap):
 
 
 @dataclass(frozen=True)
-class Polynomial(FeatureMap):
+class Polynomial(PointMap):
     """Products of Legendre polynomials, which span the monomials and are far better conditioned."""
 
     kind: ClassVar[str] = "poly"
@@ -57,16 +68,28 @@ class Polynomial(FeatureMap):
     def width(self) -> int:
         return len(self.degrees)
 
+    def points(self, observations: np.ndarray) -> np.ndarray:
+        """Each dimension's polynomials."""
+        table = np.polynomial.legendre.legvander(
+            2 * self.unit(observations) - 1, self.degrees.max()
+        )
+        return table.reshape(len(table), math.prod(table.shape[1:]))
+
+    @cached_property
+    def factors(self) -> np.ndarray:
+        """For each term, the entries of a point that it multiplies. It has only a few."""
+        count = max(1, int(np.count_nonzero(self.degrees, axis=1).max()))
+        axes = np.argsort(self.degrees == 0, axis=1, kind="stable")[:, :count]
+        return axes * (self.degrees.max() + 1) + np.take_along_axis(self.degrees, axes, axis=1)
+
+    def for_kernels(self, points: np.ndarray, precision: type) -> ProductRows:
+        return ProductRows(points, self.factors)
+
     def __call__(self, observations: np.ndarray) -> Dense:
-        # A term has few factors, so only those are multiplied.
-        factors = max(1, int(np.count_nonzero(self.degrees, axis=1).max()))
-        axes = np.argsort(self.degrees == 0, axis=1, kind="stable")[:, :factors]
-        top = int(self.degrees.max())
-        picks = (axes * (top + 1) + np.take_along_axis(self.degrees, axes, axis=1)).T
+        picks = self.factors.T
 
         def encode(block: np.ndarray) -> np.ndarray:
-            points = 2 * self.unit(block) - 1
-            table = np.polynomial.legendre.legvander(points, top).reshape(len(points), -1).T.copy()
+            table = self.points(block).T.copy()
             product = table[picks[0]]
             for pick in picks[1:]:
                 product *= table[pick]
@@ -76,7 +99,7 @@ class Polynomial(FeatureMap):
 
 
 @dataclass(frozen=True)
-class Fourier(FeatureMap):
+class Fourier(PointMap):
     """cos(π c·x) for whole-number frequencies c of at most `order`, with x scaled to [0, 1]."""
 
     kind: ClassVar[str] = "fourier"
@@ -98,6 +121,9 @@ class Fourier(FeatureMap):
     def width(self) -> int:
         return len(self.frequencies)
 
+    def for_kernels(self, points: np.ndarray, precision: type) -> WaveRows:
+        return WaveRows(points, in_lines(self.frequencies / 2, precision))
+
     def __call__(self, observations: np.ndarray) -> Dense:
         rates = np.pi * self.frequencies.T
         return Dense(
@@ -106,7 +132,7 @@ class Fourier(FeatureMap):
 
 
 @dataclass(frozen=True)
-class Radial(FeatureMap):
+class Radial(PointMap):
     """Gaussian bumps, on a grid or scattered by a fixed seed, and then a constant."""
 
     kind: ClassVar[str] = "rbf"
@@ -136,14 +162,17 @@ class Radial(FeatureMap):
     def width(self) -> int:
         return len(self.centers) + 1
 
+    def for_kernels(self, points: np.ndarray, precision: type) -> BellRows:
+        rate, centers = 0.5 / float(self.sigma) ** 2, in_lines(self.centers, precision)
+        return BellRows(points, centers, len(self.centers), rate, -math.log(LEAST_BUMP) / rate)
+
     def __call__(self, observations: np.ndarray) -> Dense:
         from scipy.spatial.distance import cdist
 
         def encode(block: np.ndarray) -> np.ndarray:
             distances = cdist(self.unit(block), self.centers, "sqeuclidean")
-            # A bump that no state comes near must count as unvisited, not as a tiny feature.
             bumps = np.exp(-0.5 * distances / self.sigma**2)
-            bumps[bumps < 1e-16] = 0
+            bumps[bumps < LEAST_BUMP] = 0
             return np.column_stack([bumps, np.ones(len(bumps))])
 
         return Dense(in_blocks(encode, observations, self.width))

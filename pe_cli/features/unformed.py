@@ -1,18 +1,17 @@
 """Dense features of many states, which are never formed as one matrix in double precision."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 
-from pe_cli.features.kernel import MOST_PAIRED, Kernel
+from pe_cli.features.base import PointMap
 from pe_cli.system.threads import thread_map
 from pe_kernels.clock import work_clock
-from pe_kernels.layout import BUNCH, GROUP, BumpRows, DenseRows
+from pe_kernels.layout import BUNCH, GROUP, DenseRows, Source
 
 # Takes some states, and their features.
 Work = Callable[[slice, np.ndarray], Any]
@@ -24,11 +23,10 @@ PIECE_ENTRIES = 1 << 23
 
 @dataclass(frozen=True)
 class Unformed:
-    """A kernel's features are left unwhitened, since whitening a row costs d². `Kernel.fold` moves
-    that onto the weights."""
+    """Weights for a map's features must first go through its `fold`."""
 
-    rows: np.ndarray  # the kernel's points, or else the features themselves in single precision
-    kernel: Kernel | None = None
+    rows: np.ndarray  # the map's points, or else the features themselves in single precision
+    feature_map: PointMap | None = None
     precision: type = np.float32
 
     def __getitem__(self, states: np.ndarray | slice) -> Self:
@@ -36,24 +34,19 @@ class Unformed:
 
     @property
     def width(self) -> int:
-        return self.kernel.width if self.kernel else self.rows.shape[1]
+        return self.feature_map.width if self.feature_map else self.rows.shape[1]
 
     def in_double(self) -> Self:
         """Stored features have no more digits to give."""
-        return replace(self, precision=np.float64) if self.kernel else self
+        return replace(self, precision=np.float64) if self.feature_map else self
 
-    def for_kernels(self) -> BumpRows | DenseRows:
-        if not (kernel := self.kernel):
-            return DenseRows(self.rows.ravel(), self.width)
-        count, axes = kernel.centers.shape
-        line, trend = 8 * GROUP // np.dtype(self.precision).itemsize, kernel.bumps.start - 1
-        padded = np.pad(kernel.centers, ((0, -count % line), (0, 0))).reshape(-1, line, axes)
-        centers: np.ndarray = np.ascontiguousarray(padded.transpose(0, 2, 1), self.precision)
-        unit = math.sqrt(3) / kernel.length
-        return BumpRows(self.rows, centers, count, unit, trend, min(trend, MOST_PAIRED))
+    def for_kernels(self) -> Source:
+        if self.feature_map:
+            return self.feature_map.for_kernels(np.ascontiguousarray(self.rows), self.precision)
+        return DenseRows(self.rows.ravel(), self.width)
 
     def scratch(self) -> np.ndarray:
-        spare = 4 * GROUP + (self.rows.shape[1] if self.kernel else 0)
+        spare = 4 * GROUP + (self.rows.shape[1] if self.feature_map else 0)
         return np.zeros((3 * BUNCH, self.width + spare), self.precision)
 
     def formed(self) -> np.ndarray:
@@ -72,6 +65,22 @@ class Unformed:
         totals = self._by_piece(sum, lambda states, features: features.T @ factors[states])
         return sum(totals, np.zeros((self.width, factors.shape[1])))
 
+    def extents(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each feature's least and greatest value, and |features|ᵀ @ |factors|, which has a row for
+        each of the first states."""
+
+        def of_block(states: slice, features: np.ndarray) -> tuple[np.ndarray, ...]:
+            low, high, own = features.min(axis=0), features.max(axis=0), np.abs(factors[states])
+            return low, high, np.abs(features, out=features)[: len(own)].T @ own
+
+        def joined(parts: Iterator[tuple[np.ndarray, ...]]) -> Any:
+            return reduce(
+                lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1]), a[2] + b[2]), parts
+            )
+
+        assert self.feature_map  # or else the stored features would be overwritten
+        return joined(self._by_piece(joined, of_block))
+
     def each_block(self, work: Work) -> None:
         deque(self._by_piece(partial(deque, maxlen=0), work), maxlen=0)
 
@@ -88,8 +97,12 @@ class Unformed:
             scratch = self.scratch()
             features: np.ndarray = np.empty((block, self.width), self.precision)
             for start in range(first, min(first + piece, count), block):
-                own = features[: count - start] if self.kernel else self.rows[start : start + block]
-                if isinstance(source, BumpRows):
+                own = (
+                    features[: count - start]
+                    if self.feature_map
+                    else self.rows[start : start + block]
+                )
+                if self.feature_map:
                     fill(source, start, scratch, own)
                 yield work(slice(start, start + len(own)), own)
 

@@ -30,9 +30,9 @@ def is_large(n: int, d: int) -> bool:
     return n >= LEAST_ROWS_PER_FEATURE * d and n * d >= LEAST_ENTRIES
 
 
-def preconditioning_pays(n: int, d: int, kernel_width: int) -> bool:
-    """Assembly makes a kernel's features twice, and whitens them each time."""
-    assembly = 3.5 * d * d + kernel_width * (3 * kernel_width + 2 * ENTRY)
+def preconditioning_pays(n: int, d: int, made_width: int, is_whitened: bool) -> bool:
+    """Assembly makes a map's features twice, and whitens a kernel's each time."""
+    assembly = 3.5 * d * d + made_width * (3 * made_width * is_whitened + 2 * ENTRY)
     passes = USUAL_PASSES + 1.5 * sample_in_passes(n, d, first_sample_rows(n, d))
-    iterating = LOADING_NUMBA / n + d * (PASS * passes + ENTRY * (not kernel_width))
+    iterating = LOADING_NUMBA / n + d * (PASS * passes + ENTRY * (not made_width))
     return LEAST_SAVING * iterating < assembly

@@ -17,7 +17,7 @@ from pe_cli.features.actions import side_by_side
 from pe_cli.features.unformed import Unformed
 from pe_cli.linalg.span import Span
 from pe_cli.objective.block import Block
-from pe_cli.objective.kernel_rows import single_block
+from pe_cli.objective.made_rows import single_block
 from pe_cli.objective.problem import Problem
 from pe_cli.system.threads import ranges, thread_map
 from pe_kernels.dense import td_sums
@@ -41,7 +41,7 @@ class SingleDense(Dense):
 class DenseSystem:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n, self.d = problem, problem.n, int(problem.visited.sum())
-        if rows := problem.kernel_rows:
+        if rows := problem.made_rows:
             data, self.blocks, self.columns = rows.data, rows.blocks, problem.columns
             self.states = replace(rows.states, precision=np.float32)
         else:
@@ -70,7 +70,7 @@ class DenseSystem:
     def error(self, theta: np.ndarray, reward_weight: float, is_precise: bool) -> np.ndarray:
         """Aθ − `reward_weight` b."""
         problem = self.problem
-        if is_precise and not self.states.kernel:
+        if is_precise and not self.states.feature_map:
             self.rows_touched += self.n
             wide = problem.widen(theta)
             sums = problem.rows.total(
@@ -139,9 +139,9 @@ class DenseSystem:
 
     def whitened(self, columns: np.ndarray) -> np.ndarray:
         """From columns like the rows of `features`, to the problem's visited features."""
-        if kernel := self.states.kernel:
+        if feature_map := self.states.feature_map:
             blocks = np.split(columns, np.cumsum(self.blocks.leads)[:-1])
-            columns = np.concatenate([kernel.unfold(block) for block in blocks])
+            columns = np.concatenate([feature_map.unfold(block) for block in blocks])
         return columns if len(columns) == self.d else columns[self.columns[self.problem.visited]]
 
     def folded(self, theta: np.ndarray) -> np.ndarray:
@@ -190,9 +190,9 @@ class DenseSystem:
     def _table(self, wide: np.ndarray) -> np.ndarray:
         table = np.zeros((len(self.blocks.leads), self.states.width))
         table.flat[self._places] = wide
-        kernel = self.states.kernel
-        return np.ascontiguousarray(kernel.fold(table.T).T) if kernel else table
+        feature_map = self.states.feature_map
+        return np.ascontiguousarray(feature_map.fold(table.T).T) if feature_map else table
 
     def _vector(self, table: np.ndarray) -> np.ndarray:
-        table = self.states.kernel.unfold(table.T).T if self.states.kernel else table
+        table = self.states.feature_map.unfold(table.T).T if self.states.feature_map else table
         return table.flat[self._places[self.problem.visited]]

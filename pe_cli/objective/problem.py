@@ -18,7 +18,7 @@ from pe_kernels.layout import Weights
 
 if TYPE_CHECKING:
     from pe_cli.objective.exact import Exact
-    from pe_cli.objective.kernel_rows import KernelRows
+    from pe_cli.objective.made_rows import MadeRows
 
 # Single precision holds features of these sizes, and their products.
 SINGLE_RANGE = 1e-18, 1e18
@@ -39,13 +39,13 @@ class Problem:
         horizon: int | None = None,
         final: np.ndarray | None = None,
         preconditioning: Preconditioning = Preconditioning.NEVER,
-        kernel_rows: "KernelRows | None" = None,
+        made_rows: "MadeRows | None" = None,
     ) -> None:
         """The states of `episodes` are the features.
 
         A `ridge` is added to the diagonals of A and C, but for the first feature, a constant.
         That and a `horizon` are only for `lstd`. `final` weighs the visited features of the states
-        at the horizon, whose values are otherwise zero. `kernel_rows` are the same episodes, if
+        at the horizon, whose values are otherwise zero. `made_rows` are the same episodes, if
         they have been found to suit preconditioning.
         """
         self.ridge, self.horizon, self.final = ridge, horizon, final
@@ -63,10 +63,10 @@ class Problem:
         self.visited = episodes.survey.columns.seen[self.columns]
         self.shortages = shortages or Shortages()
         self.rows = RowStore(episodes, Recipe(gamma, lam, self.columns, scales[self.columns]))
-        self.preconditioning, self.kernel_rows = preconditioning, kernel_rows
-        self.is_preconditioned = bool(kernel_rows) or self._suits_preconditioning()
+        self.preconditioning, self.made_rows = preconditioning, made_rows
+        self.is_preconditioned = bool(made_rows) or self._suits_preconditioning()
         require_resolvable_columns(self.rows)
-        if held := kernel_rows:
+        if held := made_rows:
             require_bounded_traces(self.rows, lambda: [Block(held.data, gamma, lam, scales)])
         else:
             require_bounded_traces(self.rows, self.rows.blocks)

@@ -42,15 +42,21 @@ class Preconditioning(Enum):
     BESIDE_THE_GAP = 3  # if possible, with the exact solution to score it by
 
     def suits(
-        self, n: int, d: int, size: float, shortages: Shortages, kernel_width: int = 0
+        self,
+        n: int,
+        d: int,
+        size: float,
+        shortages: Shortages,
+        made_width: int = 0,
+        is_whitened: bool = False,
     ) -> bool:
-        """For rows that take `size` bytes."""
+        """For rows that take `size` bytes. `made_width` is of a map that makes their features."""
         if self is Preconditioning.NEVER:
             return False
         from pe_cli.objective import costs
 
         pays = self is not Preconditioning.IF_CHEAPER or costs.preconditioning_pays(
-            n, d, kernel_width
+            n, d, made_width, is_whitened
         )
         size += 8.0 * DENSE_MATRICES * d**2
         return (

@@ -183,7 +183,8 @@ def test_the_smoother(seed, codes):
     smoother = scores.Smoother(states, actions, 10)
     smoother.kept_rows = scores.BLOCK_ROWS  # so the second block is made again
     crossed = [action * state for action in actions.T for state in states.T]
-    terms = np.column_stack([smoother.curves(np.hstack([states, actions])), *crossed]).astype(float)
+    inputs = np.hstack([states, actions])
+    terms = np.column_stack([np.ones(2500), inputs, smoother.curves.bends(inputs), *crossed])
     ridge = scores.RIDGE + scores.ROUNDING_RIDGE * np.square(terms).sum()
     centred = values - values.mean(axis=0)
     weights = np.linalg.solve(terms.T @ terms + ridge * np.eye(terms.shape[1]), terms.T @ centred)

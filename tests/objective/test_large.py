@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+import pe_cli
 from pe_cli.linalg import krylov, sparse_factors
 from pe_cli.linalg.incomplete_lu import IncompleteLu
 from pe_cli.linalg.sparse_factors import Band, complete_lu
@@ -74,6 +75,25 @@ def test_a_slow_incomplete_factor_gives_way_to_the_complete_one(monkeypatch):
     assert first["route"].endswith("an incomplete LU")
     assert result["route"].endswith("a sparse LU")
     assert np.linalg.norm(exact.error(result.theta)) <= 1e-4 * np.linalg.norm(exact.b)
+
+
+def test_a_constant_in_the_rewards_does_not_settle_the_values_early(monkeypatch):
+    monkeypatch.setattr(routes, "DENSE_LIMIT", 5)
+    monkeypatch.setattr(large_system, "QUICK_FLOPS", 0)
+    monkeypatch.setattr(krylov, "CHEAP_PRODUCT", 0)
+    rng = np.random.default_rng(0)
+    paths = np.abs((rng.random((200, 1, 2)) + rng.normal(0, 0.02, (200, 101, 2)).cumsum(1)) % 2 - 1)
+    here, there = (each.reshape(-1, 2) for each in (paths[:, :-1], paths[:, 1:]))
+    logs = {"observations": here, "next_observations": there, "terminals": np.zeros(20000, bool)}
+    logs["timeouts"] = np.arange(20000) % 100 == 99
+    flags = {"gamma": 0.95, "features": "tiles:tilings=8,bins=14", "check": False}
+
+    plain, raised = (
+        pe_cli.evaluate(logs | {"rewards": np.sin(6 * here[:, 0]) + each}, **flags).predict(here)
+        for each in (0, 1e5)
+    )
+
+    assert (raised - plain).std() < 0.01 * plain.std()
 
 
 def test_a_tolerance_alone_means_the_true_gap(large):

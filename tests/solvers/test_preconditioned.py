@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pe_cli
@@ -115,6 +115,28 @@ def test_unformed_features_are_the_kernels(width, has_trend):
         np.testing.assert_allclose(formed, expected, rtol=error, atol=error)
 
 
+@settings(max_examples=15)
+@given(
+    st.sampled_from(["fourier:order=9,terms=37", "rbf:centers=32,width=0.2", "poly:degree=5"]),
+    st.integers(1, 5),
+    st.integers(1, 70),
+)
+def test_unformed_features_are_those_of_each_smooth_map(spec, width, rows):
+    logs = walk(70, width)
+    feature_map = Spec.parse(spec).fit(episodes_of(logs), None, None)
+    states = 1.2 * logs["observations"][:rows]  # some are out of bounds
+    points, expected = feature_map.points(states), feature_map(states).algebra()
+    factors = np.eye(2)[logs["actions"][: rows - 1]]
+
+    for precision, error in ((np.float32, 2e-5), (np.float64, 1e-13)):
+        formed = Unformed(points, feature_map, precision).formed()
+        np.testing.assert_allclose(formed, expected, atol=error)
+    low, high, uses = Unformed(points, feature_map, np.float64).extents(factors)
+
+    np.testing.assert_allclose([low, high], [expected.min(0), expected.max(0)], atol=1e-13)
+    assert ((uses > 0) == (np.abs(expected[:-1]).T @ factors > 0)).all()
+
+
 @pytest.mark.parametrize("flags", [{}, {"lam": 0.8}, {"algo": "svrg"}])
 def test_rare_and_dependent_features_get_the_least_norm_solution(flags, monkeypatch):
     monkeypatch.setattr("pe_cli.models.nuisances.MOST_POINT_FEATURES", 0)  # so the adjoint is used
@@ -159,13 +181,16 @@ def test_equations_with_no_solution_exit_3():
 
 
 @pytest.mark.parametrize(
-    ("width", "precision", "flags"),
-    [(1, "double", {}), (4, "single", {"lam": 0.7, "policy": leaning})],
+    ("features", "width", "precision", "flags"),
+    [
+        ("kernel:centers=30,length=4", 1, "double", {}),
+        ("kernel:centers=30,length=4", 4, "single", {"lam": 0.7, "policy": leaning}),
+    ],
 )
-def test_kernel_features_are_made_as_they_are_needed(width, precision, flags, monkeypatch):
+def test_features_are_made_as_they_are_needed(features, width, precision, flags, monkeypatch):
     monkeypatch.setattr("pe_cli.estimators.appraisal.Appraiser.appraise", lambda *_: None)
     logs = walk(width=width)
-    flags = flags | {"gamma": 0.9, "features": "kernel:centers=30,length=4", "holdout": 0.2}
+    flags = flags | {"gamma": 0.9, "features": features, "holdout": 0.2}
     result, direct = (pe_cli.evaluate(logs, algo=algo, **flags) for algo in ("auto", "lstd"))
     assert result.summary["settings"]["precision"] == precision
     states = logs["observations"]
@@ -175,6 +200,21 @@ def test_kernel_features_are_made_as_they_are_needed(width, precision, flags, mo
     assert result.summary["model_value"] == pytest.approx(direct.summary["model_value"], rel=2e-4)
     for name, figure in direct.summary["holdout"].items():
         assert result.summary["holdout"][name] == (figure and pytest.approx(figure, rel=1e-3))
+
+
+def test_made_features_know_which_bumps_each_action_visits(monkeypatch):
+    monkeypatch.setattr("pe_cli.estimators.appraisal.Appraiser.appraise", lambda *_: None)
+    logs = walk(width=1)
+    logs["actions"] *= logs["observations"][:, 0] > 0
+    flags = {"features": "rbf:bins=12,width=0.3", "low": -6, "high": 6, "holdout": 0.2}
+    made, direct = (
+        pe_cli.evaluate(logs, algo=algo, gamma=0.9, policy=leaning, **flags).summary
+        for algo in ("auto", "lstd")
+    )
+    assert "preconditioned" in made["route"]
+    assert made["data"]["features"]["visited"] == direct["data"]["features"]["visited"] < 24
+    assert made["holdout"]["unseen_share"] == direct["holdout"]["unseen_share"]
+    assert made["model_value"] == pytest.approx(direct["model_value"], rel=1e-3)
 
 
 def test_a_constant_in_the_rewards_hides_no_error_in_the_differences_of_values(monkeypatch):

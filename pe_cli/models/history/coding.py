@@ -84,11 +84,12 @@ class Coding:
         return codes
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray, ...]:
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """As the kernel takes them."""
         columns, firsts, counts = np.unique(self.flag_columns, True, return_counts=True)
         return (
-            *(np.array(each, float) for each in (self.center, self.scale)),
+            self.center.astype(float),
+            self.scale.astype(float),
             np.column_stack([columns, firsts, firsts + counts]),
             np.array(self.flag_levels),
             self.flag_shares.astype(np.float32),
@@ -124,7 +125,8 @@ def products(actions: np.ndarray, states: np.ndarray) -> np.ndarray:
     states = states[:, : MOST_PRODUCTS // max(actions.shape[1], 1)]
     both = np.empty((*actions.shape, states.shape[1]), np.float32)
     if both.size:
-        outer_products(*(np.ascontiguousarray(e, np.float32) for e in (actions, states)), both)
+        actions, states = (np.ascontiguousarray(each, np.float32) for each in (actions, states))
+        outer_products(actions, states, both)
     return both.reshape(len(states), actions.shape[1] * states.shape[1])
 
 

@@ -89,7 +89,7 @@ def _values(world: World, visits: list[Visit]) -> np.ndarray:
         product = changes.reshape(-1, size).T @ features
         for total, share in zip(by_phase, shape, strict=True):
             total += share * product
-    a = np.hstack(by_phase)
+    a = np.hstack(list(by_phase))
     ridges = np.append(1e-12, np.full(size - 1, VALUE_RIDGE))  # which spare the constant
     a += sum(len(each.rollouts) for each in visits) * np.diag(ridges)
     return np.linalg.solve(a, b.ravel()).astype(np.float32).reshape(-1, width)

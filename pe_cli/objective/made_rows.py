@@ -1,4 +1,4 @@
-"""Rows with kernel features, held as the kernel's points, which take a small share of the room."""
+"""Rows whose features are made when needed, from points that take a small share of the room."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from pe_cli.data.part import Part
 from pe_cli.data.survey import Columns, Spread
 from pe_cli.data.transitions import Transitions
 from pe_cli.features.actions import ActionCoding, trace_shares
-from pe_cli.features.base import in_blocks
+from pe_cli.features.base import PointMap, in_blocks
 from pe_cli.features.kernel import Kernel
 from pe_cli.features.unformed import Unformed
 from pe_cli.objective.routes import SOLVER_NUMBERS, Preconditioning
@@ -23,22 +23,24 @@ from pe_kernels.layout import Blocks
 
 
 @dataclass(frozen=True)
-class KernelRows:
+class MadeRows:
     source: Episodes  # of observations
-    kernel: Kernel
+    feature_map: PointMap
     coding: ActionCoding | None = None  # for action values
     actions: ActionSet | None = None
 
     @property
     def leads(self) -> np.ndarray:
-        return self.coding.leads if self.coding else np.array([self.kernel.width])
+        return self.coding.leads if self.coding else np.array([self.feature_map.width])
 
     def suit(self, preconditioning: Preconditioning, shortages: Shortages) -> bool:
-        source, width = self.source, self.kernel.width
-        numbers = self.kernel.centers.shape[1] + 2 * len(self.leads) + SOLVER_NUMBERS
+        source, width = self.source, self.feature_map.width
+        numbers = self.feature_map.point_width + 2 * len(self.leads) + SOLVER_NUMBERS
         size = 8 * numbers * source.survey.counts["states"]
-        d = int(self.leads.sum())
-        return not source.must_stream and preconditioning.suits(source.n, d, size, shortages, width)
+        d, is_whitened = int(self.leads.sum()), isinstance(self.feature_map, Kernel)
+        return not source.must_stream and preconditioning.suits(
+            source.n, d, size, shortages, width, is_whitened
+        )
 
     @cached_property
     def data(self) -> Transitions:
@@ -48,18 +50,18 @@ class KernelRows:
 
     @property
     def states(self) -> Unformed:
-        return Unformed(self.data.states.algebra(), self.kernel, np.float64)
+        return Unformed(self.data.states.algebra(), self.feature_map, np.float64)
 
     @cached_property
     def blocks(self) -> Blocks:
         if self.coding:
             return Blocks(self.leads, np.asarray(self.data.actions), np.asarray(self.data.choices))
-        return single_block(self.data, self.kernel.width)
+        return single_block(self.data, self.feature_map.width)
 
     def values(self, theta: np.ndarray, states: np.ndarray | slice = slice(None)) -> np.ndarray:
         """With a column for each block, to be weighed by an action's numbers."""
         table = self.coding.by_block(theta) if self.coding else theta[:, None]
-        return self.states[states].times(self.kernel.fold(table))
+        return self.states[states].times(self.feature_map.fold(table))
 
     def start_values(self, theta: np.ndarray) -> np.ndarray:
         starts = np.flatnonzero(self.data.starts)
@@ -67,10 +69,14 @@ class KernelRows:
 
     def valued(self, theta: np.ndarray, seen: np.ndarray) -> Transitions:
         """The rows with two features: their value, and whether they use any that are not `seen`."""
-        (leads, taken, onward), data, values = self.blocks, self.data, self.values(theta)
-        is_unseen = ~seen[np.cumsum(leads) - 1]
-        here = np.column_stack([(values[: data.n] * taken).sum(axis=1), np.abs(taken) @ is_unseen])
-        there = np.column_stack([(values * onward).sum(axis=1), np.abs(onward) @ is_unseen])
+        (_, taken, onward), data, values = self.blocks, self.data, self.values(theta)
+        unseen = 0 * values if seen.all() else np.abs(self.values(1.0 * ~seen))
+        here, there = (
+            np.column_stack(
+                [(values[: len(each)] * each).sum(1), (unseen[: len(each)] * np.abs(each)).sum(1)]
+            )
+            for each in (taken, onward)
+        )
         states = Dense(np.concatenate([here, there]))
         return replace(data, states=states, successors=data.n + data.successors)
 
@@ -78,10 +84,10 @@ class KernelRows:
         """The episodes as features, without the pass that would make them all to survey them."""
         source, counts = self.source, self.source.survey.counts
         if self.coding and self.actions:
-            encode, header = self.coding.encoding(source, self.kernel, self.actions)
+            encode, header = self.coding.encoding(source, self.feature_map, self.actions)
             ratios = Spread(1, 1, source.n, source.n)
         else:
-            (encode, header), ratios = self.kernel.encoding(source), source.survey.ratios
+            (encode, header), ratios = self.feature_map.encoding(source), source.survey.ratios
         survey = replace(
             source.survey,
             columns=self._columns(),
@@ -96,22 +102,31 @@ class KernelRows:
         return replace(source, header=header, parts=parts, survey=survey, inherited=source.roster)
 
     def _columns(self) -> Columns:
-        """The features' sizes are those that they have at the centres."""
-        (leads, taken, onward), data = self.blocks, self.data
+        """A kernel's features are too costly to whiten, so their sizes are those at the centres."""
+        (leads, taken, onward), data, feature_map = self.blocks, self.data, self.feature_map
         starts = np.flatnonzero(data.starts)
-        sums = self.kernel.unfold(self.states[starts].sums(onward[starts]))
+        sums = feature_map.unfold(self.states[starts].sums(onward[starts]))
         own, following = (
             np.abs(numbers).max(axis=0, initial=0)
             for numbers in (taken, onward[data.successors[~data.terminals]])
         )
-        is_led = np.arange(self.kernel.width) < leads[:, None]
-        scales = np.outer(np.maximum(own, following), self.kernel.sizes)[is_led]
-        return Columns(-scales, scales, np.repeat(own > 0, leads), sums.T[is_led])
+        if isinstance(feature_map, Kernel):
+            low, high = -feature_map.sizes, feature_map.sizes
+            uses = np.outer(high, own)
+        else:
+            low, high, uses = self.states.extents(taken)
+        is_led = np.arange(feature_map.width) < leads[:, None]
+        if self.coding:
+            high = np.outer(np.maximum(own, following), np.maximum(high, -low))[is_led]
+            low = -high
+        return Columns(low, high, uses.T[is_led] > 0, sums.T[is_led])
 
     def _as_points(self, chunk: Transitions) -> Transitions:
         rows = Transitions(
             Dense(
-                in_blocks(self.kernel.points, chunk.states.algebra(), self.kernel.metric.shape[1])
+                in_blocks(
+                    self.feature_map.points, chunk.states.algebra(), self.feature_map.point_width
+                )
             ),
             chunk.successors,
             chunk.rewards,
