@@ -149,7 +149,9 @@ class Regressions:
     def _codes(self, actions: np.ndarray, folds: np.ndarray) -> np.ndarray:
         if self._code_table is None:
             return self.action_coding(actions)
-        return self._code_table[folds if len(self._code_table) > 1 else 0, actions[:, 0]]
+        if len(self._code_table) == 1:
+            return self._code_table[0].take(actions[:, 0], axis=0)
+        return self._code_table[folds, actions[:, 0]]
 
     @property
     def sources(self) -> np.ndarray:

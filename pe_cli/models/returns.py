@@ -104,7 +104,8 @@ class Returns:
     def open_weights(self) -> np.ndarray:
         """The discount on whatever each episode would have gone on to earn."""
         is_open = ~self.terminated & (self.lengths < (self.question.horizon or math.inf))
-        return is_open * self.followed * self.question.gamma ** self.lengths.astype(float)
+        discounts = self.question.gamma ** np.arange(self.lengths.max() + 1.0)
+        return is_open * self.followed * discounts[self.lengths]
 
     def common_end(self) -> int | None:
         """The length at which every episode still running terminates, if that is no coincidence."""
