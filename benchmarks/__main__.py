@@ -25,7 +25,7 @@ SPEED = (
     "release",
 )
 SOLVERS = ("tuning", "one_pass")
-ACCURACY = ("values", "targets", "traps", "improve", "coverage", "decisions")
+ACCURACY = ("values", "targets", "ratios", "traps", "findings", "improve", "coverage", "decisions")
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 
