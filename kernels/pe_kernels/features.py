@@ -12,14 +12,10 @@ import numpy as np
 
 from pe_kernels.jit import by_form, inline, inline_with
 from pe_kernels.layout import BUNCH, BellRows, BumpRows, DenseRows, ProductRows, WaveRows
-from pe_kernels.points import fading
+from pe_kernels.powers import LOG_2, to_bumps, two_to
 from pe_kernels.simd import add_squared_gap, at, load, multiply_add, store, zero_line
 
 _SINGLE = np.float32
-# Adding this leaves a number's nearest whole number in its lowest bits.
-_ROUNDER = _SINGLE(1.5 * 2.0**23)
-_LOG_2_HIGH, _LOG_2_LOW = _SINGLE(0.693359375), _SINGLE(math.log(2) - 0.693359375)
-_TAYLOR = tuple(_SINGLE(1 / math.factorial(k)) for k in range(7, -1, -1))
 # Of sin(π x) / x in x², from the highest power down, for |x| up to a half.
 _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11))[
     ::-1
@@ -28,36 +24,11 @@ _SINGLE_SINE = tuple(map(_SINGLE, _SINE[-6:]))
 
 
 @inline_with("contract")
-def _single_fading(reach: np.float32) -> np.float32:
-    """As `fading`, in single precision."""
-    reach = min(reach, _SINGLE(80))
-    rounded = _SINGLE(_ROUNDER - reach * _SINGLE(1 / math.log(2)))
-    halvings = _ROUNDER - rounded
-    rest, series = halvings * _LOG_2_HIGH - reach + halvings * _LOG_2_LOW, _SINGLE(0)
-    for term in _TAYLOR:
-        series = series * rest + term
-    return series * np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32)
-
-
-@inline_with("contract")
-def _to_bumps(squares: np.ndarray, unit: float) -> None:
-    for j in range(len(squares)):
-        square = squares[j]
-        if isinstance(square, np.float32):
-            reach = _SINGLE(unit) * np.sqrt(square)
-            squares[j] = (_SINGLE(1) + reach) * _single_fading(reach)
-        else:
-            squares[j] = (1 + unit * np.sqrt(square)) * fading(unit * np.sqrt(square))
-
-
-@inline_with("contract")
 def _to_bells(squares: np.ndarray, rate: float, reach: float) -> None:
+    precision = squares.dtype.type
     for j in range(len(squares)):
-        square = squares[j]
-        if isinstance(square, np.float32):
-            squares[j] = _single_fading(_SINGLE(rate) * square) * _SINGLE(square <= _SINGLE(reach))
-        else:
-            squares[j] = fading(rate * square) * (square <= reach)
+        bell = two_to(precision(-rate / LOG_2) * squares[j])
+        squares[j] = bell * precision(squares[j] <= precision(reach))
 
 
 @inline_with("contract")
@@ -126,7 +97,7 @@ def _make_bumps(source: Any, first: int, stop: int, scratch: np.ndarray, slot: i
         features[0] = 1
         for axis in range(source.trend):
             features[1 + axis] = point[axis]
-        _to_bumps(features[place : place + groups * line], source.unit)
+        to_bumps(features[place : place + groups * line], source.unit)
         place += source.bumps
         # Whole lines are written, and the next ones overwrite what was too much.
         for axis in range(source.trend):

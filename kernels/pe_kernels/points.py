@@ -8,25 +8,7 @@ import math
 import numpy as np
 
 from pe_kernels.jit import inline_with, kernel
-
-_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-# Adding this leaves a number's nearest whole number in its lowest bits.
-_ROUNDER = 1.5 * 2.0**52
-# Of exp, in pairs from the highest power down: two short chains of sums run side by side.
-_TAYLOR = tuple((1 / math.factorial(k), 1 / math.factorial(k + 1)) for k in range(12, -1, -2))
-
-
-@inline_with("contract")
-def fading(reach: float) -> float:
-    """exp(−reach), to rounding. A call to the C library would stop the loop from vectorising."""
-    reach = min(reach, 700.0)
-    rounded = np.float64(_ROUNDER - reach * (1 / math.log(2)))
-    halvings = _ROUNDER - rounded
-    rest = halvings * _LOG_2_HIGH - reach + halvings * _LOG_2_LOW
-    even = odd = 0.0
-    for even_term, odd_term in _TAYLOR:
-        even, odd = even * (rest * rest) + even_term, odd * (rest * rest) + odd_term
-    return (even + odd * rest) * np.int64((rounded.view(np.int64) + 1023) << 52).view(np.float64)
+from pe_kernels.powers import to_bumps
 
 
 @inline_with("contract")
@@ -64,10 +46,7 @@ def add_bumps(
     unit = math.sqrt(3) / length
     for i in range(len(points)):
         _squared_distances(points[i], centers, work)
-        for j in range(len(work)):
-            work[j] = unit * math.sqrt(work[j])
-        for j in range(len(work)):
-            work[j] = (1 + work[j]) * fading(work[j])
+        to_bumps(work, unit)
         for output in range(len(weights)):
             if counts[output]:
                 out[i, output] += dot(work[: counts[output]], weights[output])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pe_kernels.jit import inline, kernel
-from pe_kernels.points import fading
+from pe_kernels.powers import LOG_2, two_to
 from pe_kernels.single import add_product, flat, logistic
 
 
@@ -58,7 +58,7 @@ def _pick(logits: np.ndarray, uniform: float, totals: np.ndarray) -> int:
     for level in range(len(totals)):
         top = max(top, logits[level])
     for level in range(len(totals)):
-        totals[level] = fading(np.float64(top - logits[level]))
+        totals[level] = two_to(np.float64(logits[level] - top) / LOG_2)
     for level in range(1, len(totals)):
         totals[level] += totals[level - 1]
     picked, wanted = 0, uniform * totals[-1]
