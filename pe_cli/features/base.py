@@ -114,6 +114,9 @@ class FeatureMap(ABC):
 class PointMap(FeatureMap):
     """Dense features that compiled kernels can make from a state's point, which is far smaller."""
 
+    # Whether it whitens what the kernels make. That costs d² a row, so `fold` does it to weights.
+    is_whitened: ClassVar[bool] = False
+
     def points(self, observations: np.ndarray) -> np.ndarray:
         return self.unit(observations)
 

@@ -35,6 +35,7 @@ class Kernel(PointMap):
 
     kind: ClassVar[str] = "kernel"
     defaults: ClassVar[dict[str, float]] = {"centers": 0, "length": 1.5}
+    is_whitened: ClassVar[bool] = True
 
     input_center: np.ndarray
     input_gain: np.ndarray

@@ -97,13 +97,10 @@ class Unformed:
             scratch = self.scratch()
             features: np.ndarray = np.empty((block, self.width), self.precision)
             for start in range(first, min(first + piece, count), block):
-                own = (
-                    features[: count - start]
-                    if self.feature_map
-                    else self.rows[start : start + block]
-                )
                 if self.feature_map:
-                    fill(source, start, scratch, own)
+                    fill(source, start, scratch, own := features[: count - start])
+                else:
+                    own = self.rows[start : start + block]
                 yield work(slice(start, start + len(own)), own)
 
         return thread_map(lambda first: gather(blocks(first)), range(0, count, piece))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pe_cli.features.base import PointMap
+
 # For each entry of the features: a pass in single precision. In double precision, passes and
 # samples both cost twice as much.
 PASS = 35
@@ -30,9 +32,9 @@ def is_large(n: int, d: int) -> bool:
     return n >= LEAST_ROWS_PER_FEATURE * d and n * d >= LEAST_ENTRIES
 
 
-def preconditioning_pays(n: int, d: int, made_width: int, is_whitened: bool) -> bool:
+def preconditioning_pays(n: int, d: int, made_by: PointMap | None) -> bool:
     """Assembly makes a map's features twice, and whitens a kernel's each time."""
-    assembly = 3.5 * d * d + made_width * (3 * made_width * is_whitened + 2 * ENTRY)
+    making = made_by.width * (3 * made_by.width * made_by.is_whitened + 2 * ENTRY) if made_by else 0
     passes = USUAL_PASSES + 1.5 * sample_in_passes(n, d, first_sample_rows(n, d))
-    iterating = LOADING_NUMBA / n + d * (PASS * passes + ENTRY * (not made_width))
-    return LEAST_SAVING * iterating < assembly
+    iterating = LOADING_NUMBA / n + d * (PASS * passes + ENTRY * (not made_by))
+    return LEAST_SAVING * iterating < 3.5 * d * d + making

@@ -34,12 +34,11 @@ class MadeRows:
         return self.coding.leads if self.coding else np.array([self.feature_map.width])
 
     def suit(self, preconditioning: Preconditioning, shortages: Shortages) -> bool:
-        source, width = self.source, self.feature_map.width
-        numbers = self.feature_map.point_width + 2 * len(self.leads) + SOLVER_NUMBERS
+        source, feature_map = self.source, self.feature_map
+        numbers = feature_map.point_width + 2 * len(self.leads) + SOLVER_NUMBERS
         size = 8 * numbers * source.survey.counts["states"]
-        d, is_whitened = int(self.leads.sum()), isinstance(self.feature_map, Kernel)
         return not source.must_stream and preconditioning.suits(
-            source.n, d, size, shortages, width, is_whitened
+            source.n, int(self.leads.sum()), size, shortages, feature_map
         )
 
     @cached_property

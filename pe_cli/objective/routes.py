@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from pe_cli.features.base import PointMap
 from pe_cli.objective.assembly import Moments, TooLarge, assemble, restrict
 from pe_cli.objective.block import Block
 from pe_cli.objective.exact import DenseExact, Exact
@@ -42,22 +43,14 @@ class Preconditioning(Enum):
     BESIDE_THE_GAP = 3  # if possible, with the exact solution to score it by
 
     def suits(
-        self,
-        n: int,
-        d: int,
-        size: float,
-        shortages: Shortages,
-        made_width: int = 0,
-        is_whitened: bool = False,
+        self, n: int, d: int, size: float, shortages: Shortages, made_by: PointMap | None = None
     ) -> bool:
-        """For rows that take `size` bytes. `made_width` is of a map that makes their features."""
+        """For rows that take `size` bytes, with features that are stored or `made_by` a map."""
         if self is Preconditioning.NEVER:
             return False
         from pe_cli.objective import costs
 
-        pays = self is not Preconditioning.IF_CHEAPER or costs.preconditioning_pays(
-            n, d, made_width, is_whitened
-        )
+        pays = self is not Preconditioning.IF_CHEAPER or costs.preconditioning_pays(n, d, made_by)
         size += 8.0 * DENSE_MATRICES * d**2
         return (
             costs.is_large(n, d) and pays and shortages.allow(HELD_ROWS, size < 0.7 * free_memory())
