@@ -25,7 +25,17 @@ SPEED = (
     "release",
 )
 SOLVERS = ("tuning", "one_pass")
-ACCURACY = ("values", "targets", "ratios", "traps", "findings", "improve", "coverage", "decisions")
+ACCURACY = (
+    "values",
+    "targets",
+    "ratios",
+    "traps",
+    "findings",
+    "ablations",
+    "improve",
+    "coverage",
+    "decisions",
+)
 GROUPS = {"speed": SPEED, "solvers": SOLVERS, "accuracy": ACCURACY}
 
 

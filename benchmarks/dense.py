@@ -1,6 +1,7 @@
 """Many dense rows: the preconditioned route's time, and its state values."""
 
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import h5py
@@ -16,9 +17,9 @@ ROWS, BLOCK_ROWS = 400_000, 20_000
 
 def measure(bench: Bench) -> None:
     ratio_heading()
-    path = locomotion(bench, ROWS)
+    path, flags = locomotion(bench, ROWS), ("--gamma", 0.99)
     for spec in ("kernel:centers=2000", "fourier:terms=2000"):
-        run = partial(bench.command, path, "--gamma", 0.99, "--features", spec)
+        run = partial(bench.command, path, *flags, "--features", spec)
         first = run()
         phi = np.random.default_rng(0).random((BLOCK_ROWS, first.summary["d"]))
         ours, symmetric, general = interleaved(
@@ -30,14 +31,19 @@ def measure(bench: Bench) -> None:
         work = f"`{spec}`, n = 4e5, in {first.peak_bytes / 1e6:.0f} MB"
         within(work, ours, "ΦᵀΦ as a general product", general)
         within(work, ours, "ΦᵀΦ by its symmetry", symmetric)
+        if spec.startswith("kernel"):
+            assembled = bench.released(path, *flags, "--features", spec, commit=LAST_RELEASE)
+            within(work, ours, "release 0.2", assembled.seconds)
 
-    path, flags = locomotion(bench), ("--gamma", 0.99)
+    path = locomotion(bench)
     runs = {"pe": bench.command, "release": partial(bench.released, commit=LAST_RELEASE)}
-    times, errors = {}, {}
+    best, errors = {}, {}
     for name, command in runs.items():
-        times[name] = min(command(path, *flags).seconds for _ in range(3 if name == "pe" else 1))
+        turns = (command(path, *flags) for _ in range(3 if name == "pe" else 1))
+        best[name] = min(turns, key=attrgetter("seconds"))
         errors[name] = _error_of_locomotion(bench, path)
-    within("default, n = 1e6, 17 dimensions", times["pe"], "release 0.2", times["release"])
+    work = f"default, n = 1e6, 17 dimensions, in {best['pe'].peak_bytes / 1e6:.0f} MB"
+    within(work, best["pe"].seconds, "release 0.2", best["release"].seconds)
     print(f"\nIts state values' RMS error is {errors['pe']:.3g}, and was {errors['release']:.3g}.")
 
 

@@ -1,14 +1,11 @@
 """How often the test for history finds a weak one, and how often it finds one that is not there."""
 
-from benchmarks.harness import Bench, heading, row
+from benchmarks.harness import Bench, heading, read_episodes, row
 from benchmarks.yardstick import rollouts
 from benchmarks.yardstick.task import draw_world
 from pe_cli.data.actions import ActionSet
 from pe_cli.models.nuisances import Nuisances
 from pe_cli.models.question import Question
-from pe_cli.readers.dataset import Dataset
-from pe_cli.readers.formats.roles import Needs
-from pe_cli.readers.options import ReadOptions
 from pe_cli.system.threads import computing
 
 FAMILIES = {
@@ -30,8 +27,7 @@ def measure(bench: Bench) -> None:
 
 def _finds_history(family: str, seed: int, rows: int) -> bool:
     world, rng = draw_world(family, seed)
-    dataset = Dataset.of(rollouts.record(world, rows, rng), ReadOptions(), Needs(actions=True))
-    episodes = dataset.read(dataset.header()[0])
+    episodes = read_episodes(rollouts.record(world, rows, rng), with_actions=True)
     question = Question(world.gamma, None if world.is_endless else world.steps)
     with computing(1):
         histories = Nuisances(episodes, question, 0, ActionSet.of(episodes)).histories

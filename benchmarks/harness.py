@@ -18,6 +18,7 @@ from scipy import sparse
 
 import pe_cli
 from pe_cli import generators
+from pe_cli.data.episodes import Episodes
 from pe_cli.data.matrices import KHot
 from pe_cli.objective.problem import Problem
 from pe_cli.readers.dataset import Dataset
@@ -111,9 +112,13 @@ def process(*command: object, env: dict[str, str] | None = None) -> Process:
     return Process(float(last.split()[0]), int(last.split()[1]), output)
 
 
+def read_episodes(data: Any, with_actions: bool = False) -> Episodes:
+    dataset = Dataset.of(data, ReadOptions(), Needs(actions=with_actions))
+    return dataset.read(dataset.header()[0])
+
+
 def load_problem(path: Path) -> Problem:
-    dataset = Dataset.of(path, ReadOptions(), Needs())
-    episodes = dataset.read(dataset.header()[0])
+    episodes = read_episodes(path)
     return Problem(episodes, episodes.discount(None))
 
 

@@ -16,13 +16,9 @@ def measure(bench: Bench) -> None:
     for task in map(TASKS.get, COMPARED):
         errors, held, widths = [], [], []
         for seed in range(SEEDS):
-            logs, (values, spread) = (
-                task.logs(seed, bench.data / "tasks"),
-                truths(bench, task, seed),
-            )
-            taken = np.arange(len(logs["actions"])), logs["actions"]
+            values, spread = truths(bench, task, seed)
             for target, truth in zip(task.targets.values(), values, strict=True):
-                data = logs | {"target_probs": target(logs["observations"])[taken]}
+                data = task.logs_with_ratios(seed, bench.data / "tasks", target)
                 result = pe_cli.evaluate(data, check=False, **task.question)
                 errors.append(abs(result.value.estimate - truth) / spread)
                 if result.summary["status"] != "undetermined":

@@ -8,21 +8,19 @@ from benchmarks.tasks.catalogue import TASKS
 from benchmarks.tasks.task import Task
 
 SEEDS = 3
+FIGURES = "mean error", "best picked", "answered", "of those, held", "median width"
 
 
 def measure(bench: Bench) -> None:
     """Errors and widths are shares of the spread of a task's true values."""
-    heading(
-        *("task", "mean error", "best picked", "answered", "of those, held"),
-        "median width",
-    )
+    heading("task", *FIGURES)
     runs = {}
     for task in TASKS.values():
         if task.targets:
-            runs[task.name] = [_ranked(bench, task, seed) for seed in range(SEEDS)]
-            _summarise(task.name + "†" * task.is_held_out, runs[task.name])
-    _summarise("all", [run for each in runs.values() for run in each])
-    _summarise("all †", [run for name in runs if TASKS[name].is_held_out for run in runs[name]])
+            runs[task.name] = [ranked(bench, task, seed) for seed in range(SEEDS)]
+            summarise(task.name + "†" * task.is_held_out, runs[task.name])
+    summarise("all", [run for each in runs.values() for run in each])
+    summarise("all †", [run for name in runs if TASKS[name].is_held_out for run in runs[name]])
 
 
 def truths(bench: Bench, task: Task, seed: int) -> tuple[np.ndarray, float]:
@@ -32,7 +30,7 @@ def truths(bench: Bench, task: Task, seed: int) -> tuple[np.ndarray, float]:
     return np.array(values), float(np.ptp([*values, task.truth(folder)]))
 
 
-def _ranked(bench: Bench, task: Task, seed: int) -> dict[str, np.ndarray]:
+def ranked(bench: Bench, task: Task, seed: int) -> dict[str, np.ndarray]:
     logs, (truth, spread) = task.logs(seed, bench.data / "tasks"), truths(bench, task, seed)
 
     ranking = pe_cli.rank(logs, task.targets, check=False, **task.question)
@@ -53,7 +51,7 @@ def _ranked(bench: Bench, task: Task, seed: int) -> dict[str, np.ndarray]:
     }
 
 
-def _summarise(name: str, runs: list[dict[str, np.ndarray]]) -> None:
+def summarise(name: str, runs: list[dict[str, np.ndarray]]) -> None:
     found = {key: np.concatenate([run[key] for run in runs]) for key in runs[0]}
     row(
         name,

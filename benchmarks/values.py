@@ -126,9 +126,7 @@ def _hard_cases(bench: Bench) -> None:
     cases["corridor, one reading of 1e6"] = logs, corridor.question, corridor.truth(folder)
 
     def by_ratios(task: Task, target: Any, truth: float) -> tuple[Logs, dict[str, Any], float]:
-        logs = task.logs(0, folder)
-        chances = target(logs["observations"])[np.arange(len(logs["actions"])), logs["actions"]]
-        return logs | {"target_probs": chances}, task.question, truth
+        return task.logs_with_ratios(0, folder, target), task.question, truth
 
     cart, calm = TASKS["cart-pole"], Greedy(STEADY, 2, 0.3)
     cases["cart-pole by ratios"] = by_ratios(cart, calm, cart.value_of(calm, 2000))

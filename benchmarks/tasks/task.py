@@ -40,6 +40,12 @@ class Task:
         """Whole episodes, until there are enough rows."""
         return _kept(folder / f"{self.name}-{self.rows}-{seed}.npz", lambda: self._record(seed)[0])
 
+    def logs_with_ratios(self, seed: int, folder: Path, target: Any) -> dict[str, np.ndarray]:
+        """They give a policy only by its probability of each logged action."""
+        logs = self.logs(seed, folder)
+        chances = target(logs["observations"])[np.arange(len(logs["actions"])), logs["actions"]]
+        return logs | {"target_probs": chances}
+
     def truth(self, folder: Path, target: str | None = None) -> float:
         policy = self.targets[target] if target else self.policy
         path = folder / f"{self.name}-truth-{target}.npz"
