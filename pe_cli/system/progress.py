@@ -56,7 +56,8 @@ class Progress:
             self.bar.set_postfix_str(self.note, refresh=False)
             self.bar.update(done - self.bar.n)
         elif self.shown and self.lines.is_due():
-            log.info("%s: %s %g, %s", self.name, self.unit, done, self.note)
+            note = f", {self.note}" if self.note else ""
+            log.info("%s: %s %g%s", self.name, self.unit, done, note)
 
     def close(self) -> None:
         if self.bar is not None:
