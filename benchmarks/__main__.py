@@ -52,6 +52,8 @@ def main(sections: tuple[str, ...], folder: Path | None) -> None:
     """Print each section as a Markdown table. The default is every speed section."""
     # Peers get threads only where a section gives them some.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    # pip leaves bytecode. Without any, each timed command would compile its imports again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     collect_garbage_seldom()  # as the pe command does
     from benchmarks.harness import Bench
 
