@@ -22,7 +22,7 @@ def measure(bench: Bench) -> None:
     print()
     heading("task whose states drift", "intervals that held", "without the allowance")
     for task in tasks:
-        if _run(bench, task, 0).summary["checks"]["drifts"]:
+        if _run(bench, task, 0).summary["checks"].get("drifts"):
             usual = _held(bench, task)
             with patch.object(calibration, "DRIFT_GROWTH", math.inf):
                 row(task.name, usual, _held(bench, task))
