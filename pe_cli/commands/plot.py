@@ -57,11 +57,18 @@ def plot(
       pe plot runs/a --surface --out values.png
     """
     from pe_cli.results.improvement import ImprovementSummary
+    from pe_cli.store.rankings import FIGURE, RANKING
     from pe_cli.store.summaries import load_summary
 
     drawing = Drawing(**flags)
     if (surface or fit) and (len(folders) > 1 or drawing.x or drawing.y or surface == fit):
         raise InputError("--surface and --fit each draw one run, and take no --x or --y.")
+    for folder in folders:
+        if (folder / RANKING).exists():
+            raise InputError(
+                f"{folder} holds a ranking. pe rank draws that itself, as {FIGURE}, and pe report "
+                "makes a page of it."
+            )
     prepare_output(drawing.out, overwrite)
     if fit:
         from pe_cli.report.figures.intervals import draw_fit
