@@ -1,6 +1,7 @@
 """The true values of what other libraries find. Each runs in an environment of its own."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -20,7 +21,8 @@ def d3rlpy(case: Case, python: str, folder: Path, name: str, seed: int) -> dict[
         if not (path := folder / f"{stem}-{algorithm}.npz").exists():
             np.savez(logs := folder / f"{stem}.npz", **case.logs)
             script = HERE / "d3rlpy_peer.py"
-            subprocess.run([python, script, algorithm, logs, str(gamma), path], check=True)
+            command = [python, script, algorithm, logs, str(gamma), path]
+            subprocess.run(command, check=True, stdout=sys.stderr)  # its log would break the table
         actor = dict(np.load(path))
 
         def act(observations: np.ndarray, actor: dict = actor) -> np.ndarray:
