@@ -62,7 +62,7 @@ def main(sections: tuple[str, ...], folder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(folder or Path(scratch), Path(scratch))
         for name in names:
-            click.echo(f"\n## {name}\n")
+            click.echo(f"\n## {name}")
             importlib.import_module(f"benchmarks.{name}").measure(bench)
 
 

@@ -19,7 +19,6 @@ def measure(bench: Bench) -> None:
     _without_simulators(
         bench, [task for task in tasks if task.targets and not isinstance(task.world, Finite)]
     )
-    print()
     heading("task whose states drift", "intervals that held", "without the allowance")
     for task in tasks:
         if _run(bench, task, 0).summary["checks"].get("drifts"):

@@ -27,9 +27,7 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 
 def measure(bench: Bench) -> None:
     coverage()
-    print()
     sharpness()
-    print()
     clicks()
 
 

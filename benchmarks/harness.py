@@ -158,6 +158,7 @@ def interleaved(*contenders: Callable[[], float], rounds: int = 5) -> list[float
 
 
 def heading(*cells: str) -> None:
+    print()  # or Markdown joins this table to the one before
     row(*cells)
     print("|" + "---|" * len(cells))
 

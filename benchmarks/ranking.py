@@ -31,7 +31,6 @@ def measure(bench: Bench) -> None:
         _beside_lightgbm(bench, name, 20_000)
     for name in ("coupons", "offers"):
         _beside_lightgbm(bench, name, 1_000_000)
-    print()
     heading("from the shell", "rows", "columns", "actions", "policies", "time", "peak memory")
     _from_the_shell(bench, "rank", 20_000, 10, 4, 1)
     _from_the_shell(bench, "rank", 20_000, 10, 4, 50)

@@ -49,7 +49,6 @@ def measure(bench: Bench) -> None:
             ours, theirs = interleaved(*readers, rounds=3)
             within(f"reading {name}, {kind}", ours, "pandas", theirs)
 
-    print()
     heading("work", "small", "large", "ratio", "peak memory")
     small, large = (jobs(bench, rows) for rows in (ROWS // 10, ROWS))
     for name in small:

@@ -26,7 +26,6 @@ WALLS = {
 
 def measure(bench: Bench) -> None:
     walls(bench)
-    print()
     sepsis(bench)
 
 

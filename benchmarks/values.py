@@ -64,7 +64,6 @@ def measure(bench: Bench) -> None:
 def _many_rows(bench: Bench) -> None:
     """State values from a model that has grown, beside the last release's, which did not."""
     folder, path = bench.data / "tasks", bench.scratch / "many.h5"
-    print()
     heading("task", "centres", "RMS error of states", "release 0.2")
     for task in map(TASKS.get, GROWN_TASKS):
         with h5py.File(path, "w") as file:
